@@ -1,0 +1,50 @@
+"""The `recwiz-tok` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from recwiz_tok.cli.terminal import printable
+from recwiz_tok.errors import RecwizError
+
+COMMANDS = {
+    "prepare": "turn dialogue files into training tensors",
+    "stats": "count and audit dialogue files",
+    "link": "find catalogue entities in plain dialogues",
+    "inspect": "show the tokens that a model will see",
+    "vocab": "train, convert and edit vocabularies",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    # transformers would otherwise advise installing torch, which no command needs.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    parser = _Parser(prog="recwiz-tok", description="Recommendation dialogues to model-ready tensors.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        # Only the chosen command is imported, which keeps start-up short.
+        if argv[:1] == [name]:
+            module = import_module(f"recwiz_tok.cli.{name}")
+            module.add_arguments(command)
+    args = parser.parse_args(argv)
+    try:
+        module.run(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (RecwizError, OSError) as error:
+        print(f"recwiz-tok: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

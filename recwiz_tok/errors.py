@@ -1,0 +1,17 @@
+"""The project's errors. Each message names the cause and, where there is one, the fix."""
+
+
+class RecwizError(Exception):
+    """Base of every error that this library raises on purpose."""
+
+
+class InputError(RecwizError, ValueError):
+    """Text, a data file or an option cannot be used as given."""
+
+
+class StoreError(RecwizError, OSError):
+    """Something saved is missing, damaged, too new, in use, or cannot be written."""
+
+
+class UnknownEntityWarning(UserWarning):
+    """A mention names an entity that the catalogue lacks."""

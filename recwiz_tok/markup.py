@@ -1,0 +1,100 @@
+"""Tagged text: `<entity>` tags, the `<bos>`, `<sep>` and `<eos>` markers, and how to keep text from being either."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from recwiz_tok.corpus import Turn
+from recwiz_tok.errors import InputError
+
+OPEN, CLOSE = "<entity>", "</entity>"
+BOS, SEP, EOS = "<bos>", "<sep>", "<eos>"
+ROLE_PREFIXES = ("User: ", "System: ")
+
+# These three are pairs of Unicode noncharacters, which exist for a program's own use.
+# After its first character, GUARD turns a tag, marker or special token into text. No model sees it.
+GUARD = "\ufdd0\ufdd1"
+# Inside a tag, PIN and a number give the id outright, for a mention that its words do not identify.
+PIN = "\ufdd0\ufdd2"
+# Keeps texts apart while many are handled as one string. No plain tag can reach across its "<".
+_BETWEEN = "<\x00\x1e\x00"
+
+_OPENERS = re.compile(r"[<\[{|_#@\ufdd0]")
+_PLAIN_TAG = re.compile(f"{OPEN}([^<]*){CLOSE}")
+_ANY_TAG = re.compile(f"({OPEN}|{CLOSE})")
+
+
+def escape(text: str) -> str:
+    """Protect someone's words inside a tagged string: `<sep>`, `<entity>` or `</s>` in them stays text."""
+    return _OPENERS.sub(rf"\g<0>{GUARD}", text)
+
+
+def unescape(text: str) -> str:
+    return text.replace(GUARD, "")
+
+
+def split_tags(text: str, where: str = "the text") -> list[str]:
+    """Text and entity names in turn: `[text, name, text, ...]`. Names lose the spaces around them."""
+    parts = _PLAIN_TAG.split(text)
+    if text.count("entity>") != len(parts) - 1:
+        pieces = _ANY_TAG.split(text)
+        _check_nesting(pieces, where)
+        parts = pieces[::2]
+    parts[1::2] = [name.strip(" ") for name in parts[1::2]]
+    return parts
+
+
+def _check_nesting(pieces: list[str], where: str) -> None:
+    def fail(piece: int, problem: str) -> InputError:
+        position = sum(map(len, pieces[:piece]))
+        return InputError(f"{where}, position {position}: {problem}; use escape() if it is meant as text")
+
+    for piece in range(1, len(pieces), 2):
+        inside = piece % 4 == 3
+        if (pieces[piece] == CLOSE) != inside:
+            raise fail(piece, f"{OPEN} inside another {OPEN}" if inside else f"{CLOSE} closes nothing")
+    if len(pieces) % 4 == 3:
+        raise fail(len(pieces) - 2, f"{OPEN} is never closed")
+
+
+def strip_tags(texts: Sequence[str]) -> tuple[list[str], list[str], list[int]] | None:
+    """`split_tags` for many texts at once: the texts without tags, all names, and each text's count of names.
+
+    None if some text needs a closer look: a malformed tag, or a name holding "<".
+    """
+    parts = _PLAIN_TAG.split(_BETWEEN.join(texts))
+    names = parts[1::2] = [name.strip(" ") for name in parts[1::2]]
+    joined = "".join(parts)
+    plain = joined.split(_BETWEEN)
+    if "entity>" in joined or len(plain) != len(texts):
+        return None
+    return plain, names, [text.count(OPEN) if len(text) != len(bare) else 0 for text, bare in zip(texts, plain)]  # noqa: B905
+
+
+def unpin(name: str) -> tuple[str, int | None]:
+    """A tag's words, and its id if it gives one outright."""
+    words, pin, number = name.rpartition(PIN)
+    return (words, int(number)) if pin and number.isdecimal() and len(number) < 19 else (name, None)
+
+
+def tag_turn(turn: Turn, entity2id: dict[str, int]) -> str:
+    """A turn's text as a tagged string that gives back its words and ids."""
+    parts, done = [], 0
+    for start, end, entity_id, _ in turn.mentions:
+        if start is None or end is None:
+            start = end = len(turn.text)
+        words = turn.text[start:end]
+        pin = "" if entity2id.get(words) == entity_id else f"{PIN}{entity_id}"
+        parts += [escape(turn.text[done:start]), OPEN, escape(words), pin, CLOSE]
+        done = end
+    return "".join([*parts, escape(turn.text[done:])])
+
+
+def roles_of(turns: Iterable[str]) -> list[int]:
+    """Who speaks each tagged turn: by its `User:` or `System:` prefix, else whoever did not speak last."""
+    roles, role = [], 1
+    for turn in turns:
+        role = 0 if turn.startswith("User:") else 1 if turn.startswith(("System:", "Assistant:")) else 1 - role
+        roles.append(role)
+    return roles

@@ -1,0 +1,82 @@
+"""Rows of unequal length, kept as one flat array and its row offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+def offsets_of(lengths: Array | Sequence[int]) -> Array:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def lengths_of(rows: Sequence[Any]) -> Array:
+    return np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Every index of the ranges [start, start + length), one range after another."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+
+
+def owners(offsets: Array) -> Array:
+    """For each value, the number of its row."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def first_occurrences(groups: Array, values: Array) -> Array:
+    """A mask of the places where a value appears for the first time in its group."""
+    order = np.lexsort((values, groups))
+    first = np.ones(len(order), bool)
+    first[order[1:]] = (np.diff(groups[order]) != 0) | (np.diff(values[order]) != 0)
+    return first
+
+
+class Ragged(NamedTuple):
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Array
+    offsets: Array
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[int]], dtype: npt.DTypeLike = np.int64) -> Ragged:
+        offsets = offsets_of(lengths_of(rows))
+        return cls(np.fromiter(chain.from_iterable(rows), dtype, offsets[-1]), offsets)
+
+    @classmethod
+    def gather(cls, values: Array, starts: Array, lengths: Array) -> Ragged:
+        return cls(values[ranges(starts, lengths)], offsets_of(lengths))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Ragged]) -> Ragged:
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
+
+    @property
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def take(self, rows: Array) -> Ragged:
+        starts = self.offsets[rows]
+        return self.gather(self.values, starts, self.offsets[rows + 1] - starts)
+
+    def where(self, keep: Array) -> Ragged:
+        """The same rows, holding only the values that the mask keeps."""
+        return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
+
+    def distinct(self) -> Ragged:
+        """Each row without its repeats, in order of first appearance."""
+        return self.where(first_occurrences(owners(self.offsets), self.values))
+
+    def tolist(self) -> list[list[Any]]:
+        values = self.values.tolist()
+        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
