@@ -81,7 +81,8 @@ class Catalog:
             raise InputError(
                 f"the pad id {self.pad_id} is the id of {self.name(self.pad_id)!r}; leave it out to get a free one"
             )
-        for ids in (self.item_ids, self.aliases, *(table.values() for table in self.outside_ids.values())):
+        self.rows(self.item_ids)
+        for ids in (self.aliases, *(table.values() for table in self.outside_ids.values())):
             self.rows(_id_array(ids))
 
     @classmethod

@@ -188,12 +188,14 @@ class Corpus:
             return self
         ids = self.catalog.translate(self.entity_ids, catalog)
         known = ids >= 0
+        columns = self._mention_columns(known)
+        columns["entity_ids"] = ids[known]
         return replace(
             self,
             catalog=catalog,
             mention_offsets=offsets_of(known)[self.mention_offsets],
             unknown=self.unknown + Counter(map(self.catalog.name, self.entity_ids[~known].tolist())),
-            **self._mention_columns(known) | {"entity_ids": ids[known]},
+            **columns,
         )
 
     def __len__(self) -> int:
