@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.names import OWN_IDS, one_spaced
 from recwiz_tok.ragged import Array
 
 MAX_ID = 2**62
@@ -110,6 +114,42 @@ class Catalog:
                 aliases.setdefault(entity_id, []).append(name)
         return cls(names.values(), names, aliases=aliases, pad_id=pad_id)
 
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        items: str | os.PathLike[str] | None = None,
+        encoding: str = "utf-8",
+        sheet: str | None = None,
+        id_column: str | None = None,
+        name_column: str | None = None,
+        alias_column: str | None = None,
+    ) -> Catalog:
+        """Read `entity2id.json`, `id2entity.json`, a name on each line, a table, or what `save` wrote.
+
+        Ids that are whole numbers are kept. `items` names a JSON list of the ids that can be recommended.
+        """
+        from recwiz_tok.files.catalogs import catalog_arguments
+        from recwiz_tok.files.json_values import parse_json
+        from recwiz_tok.files.text import read_document
+
+        columns = {"id": id_column, "name": name_column, "alias": alias_column}
+        arguments = catalog_arguments(Path(path), encoding, sheet, columns)
+        if items is not None:
+            arguments["items"] = parse_json(read_document(Path(items), encoding), Path(items), list[int | str])
+        try:
+            return cls(**arguments)
+        except (InputError, OverflowError) as error:
+            raise InputError(f"{path}{'' if items is None else f' with {items}'}: {error}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything as one JSON file, for `from_file`."""
+        from recwiz_tok.files.atomic import write_bytes
+        from recwiz_tok.files.json_values import to_json
+
+        write_bytes(path, to_json({"version": 1} | self.to_dict()))
+
     def to_dict(self) -> dict[str, Any]:
         """The constructor's arguments, as plain JSON values."""
         return {
@@ -125,6 +165,44 @@ class Catalog:
     def replace(self, **changes: Any) -> Catalog:
         """A copy with some constructor arguments changed, such as `items=` or `pad_id=`."""
         return Catalog(**self.to_dict() | changes)
+
+    def extend(self, more: Catalog | Iterable[str]) -> Catalog:
+        """A copy that also holds the entities of `more` that this one lacks. No id moves, not even the pad id."""
+        if not isinstance(more, Catalog):
+            more = Catalog(dict.fromkeys([more] if isinstance(more, str) else more))
+        ids = more.translate(more.ids, self)
+        new = ids < 0
+        ids[new] = self.num_entities + np.arange(new.sum())
+        moved = dict(zip(more.ids.tolist(), ids.tolist(), strict=True))
+        aliases = dict(self.aliases)
+        for theirs, others in more.aliases.items():
+            if fresh := [alias for alias in others if alias not in self.entity2id]:
+                aliases[moved[theirs]] = [*aliases.get(moved[theirs], ()), *fresh]
+        outside_ids = dict(self.outside_ids)
+        for source, table in more.outside_ids.items():
+            outside_ids[source] = {key: moved[theirs] for key, theirs in table.items()} | outside_ids.get(source, {})
+        added_popularity = np.zeros(len(more)) if more.popularity is None else more.popularity
+        return Catalog(
+            [*self.names, *compress(more.names, new)],
+            np.concatenate([self.ids, ids[new]]),
+            aliases=aliases,
+            outside_ids=outside_ids,
+            items=np.concatenate([self.item_ids, ids[new & more.is_item(more.ids)]]),
+            popularity=None if self.popularity is None else np.concatenate([self.popularity, added_popularity[new]]),
+            pad_id=self.pad_id,
+        )
+
+    def renumbered(self) -> Catalog:
+        """A copy with the ids 0, 1, 2, ..., so that sparse ids do not inflate an embedding."""
+        rows = {entity_id: row for row, entity_id in enumerate(self.ids.tolist())}
+        outside_ids = {OWN_IDS: {str(entity_id): entity_id for entity_id in rows}} | self.outside_ids
+        return Catalog(
+            self.names,
+            aliases={rows[entity_id]: others for entity_id, others in self.aliases.items()},
+            outside_ids={source: {key: rows[i] for key, i in table.items()} for source, table in outside_ids.items()},
+            items=self.rows(self.item_ids),
+            popularity=self.popularity,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Leaves the lazy indexes out, so that use does not change a data set's cache fingerprint.
@@ -164,6 +242,17 @@ class Catalog:
         return dict(zip(self.ids.tolist(), self.names, strict=True))
 
     @cached_property
+    def _oddly_spaced(self) -> dict[str, int]:
+        return {spaced: i for name, i in reversed(self.entity2id.items()) if (spaced := one_spaced(name)) != name}
+
+    def id_of(self, name: str) -> int | None:
+        """The entity with this name or alias. Doubled spaces, which public tables have, do not count."""
+        if (found := self.entity2id.get(name)) is not None:
+            return found
+        name = one_spaced(name)
+        return self.entity2id.get(name, self._oddly_spaced.get(name))
+
+    @cached_property
     def _order(self) -> Array:
         return np.argsort(self.ids, kind="stable")
 
@@ -194,7 +283,8 @@ class Catalog:
         distinct, inverse = np.unique(np.asarray(ids, np.int64), return_inverse=True)
         found: dict[int, int] = {}
         for source, table in self.outside_ids.items():
-            theirs = target.outside_ids.get(source, {})
+            # Two tables' own ids have nothing to do with each other.
+            theirs = {} if source == OWN_IDS else target.outside_ids.get(source, {})
             for key in sorted(table.keys() & theirs.keys()):
                 found.setdefault(table[key], theirs[key])
 
@@ -203,7 +293,7 @@ class Catalog:
             if target.id2entity.get(entity_id) == name:
                 return entity_id
             names = (name, *self.aliases.get(entity_id, ()))
-            return next((target.entity2id[name] for name in names if name in target.entity2id), -1)
+            return next((i for i in map(target.id_of, names) if i is not None), -1)
 
         return np.array([found[i] if i in found else by_name(i) for i in distinct.tolist()], np.int64)[inverse]
 

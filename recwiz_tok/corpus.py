@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby
+from itertools import chain, compress, pairwise
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -47,19 +47,16 @@ class Dialogue(NamedTuple):
 
 def merge_messages(messages: Sequence[Turn]) -> Turn:
     """One speaker's messages as one turn, joined by spaces."""
-    if len(messages) == 1:
-        return messages[0]
-    text, mentions = "", []
-    info: dict[str, list[Any]] = {}
-    for message in messages:
-        text += " " if text and message.text else ""
-        for start, end, *rest in message.mentions:
-            span = (None, None) if start is None or end is None else (start + len(text), end + len(text))
-            mentions.append(Mention._make((*span, *rest)))
-        text += message.text
-        for key, values in (message.info or {}).items():
-            info.setdefault(key, []).extend(values)
-    return Turn(messages[0].role, text, mentions, info or None)
+    ids = {mention.entity_id for message in messages for mention in message.mentions}
+    return Corpus.from_dialogues([Dialogue(messages)], Catalog([""] * len(ids), ids)).turn(0)
+
+
+def _merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
+    merged: dict[str, list[Any]] = {}
+    for part in parts:
+        for key, values in (part or {}).items():
+            merged.setdefault(key, []).extend(values)
+    return merged or None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +71,7 @@ class Corpus:
     turn_offsets: Array
     dialogue_ids: list[str | None]
     system_prompts: list[str | None]
+    # An entry may be a function that gives the mapping, so that a reader need not decode what few callers want.
     dialogue_info: list[Any]
     # For each turn.
     texts: list[str]
@@ -93,22 +91,13 @@ class Corpus:
     def from_dialogues(cls, dialogues: Iterable[Dialogue], catalog: Catalog | None = None) -> Corpus:
         """Check and store dialogues, merging each speaker's consecutive messages."""
         dialogues = list(dialogues)
-        merged = [
-            [merge_messages(list(run)) for _, run in groupby(dialogue.turns, operator.itemgetter(0))]
-            for dialogue in dialogues
-        ]
-        turns = list(chain.from_iterable(merged))
+        turns = [turn for dialogue in dialogues for turn in dialogue.turns]
         if strange := {turn.role for turn in turns} - set(ROLES):
             raise InputError(f"a turn's role must be 'user' or 'assistant', not {strange.pop()!r}")
-        mentions = [
-            mention
-            for turn in turns
-            if turn.mentions
-            for mention in sorted(turn.mentions, key=lambda m: (m.start is None, m.start or 0))
-        ]
+        mentions = [mention for turn in turns for mention in turn.mentions]
         corpus = cls(
             catalog=Catalog() if catalog is None else catalog,
-            turn_offsets=offsets_of(lengths_of(merged)),
+            turn_offsets=offsets_of([len(dialogue.turns) for dialogue in dialogues]),
             dialogue_ids=[dialogue.id for dialogue in dialogues],
             system_prompts=[dialogue.system_prompt for dialogue in dialogues],
             dialogue_info=[dialogue.info for dialogue in dialogues],
@@ -121,13 +110,53 @@ class Corpus:
             entity_ids=np.array([m.entity_id for m in mentions], np.int64),
             confidences=np.array([m.confidence for m in mentions], np.float64),
         )
-        corpus._validate()
-        return corpus
+        corpus.catalog.rows(corpus.entity_ids)
+        return corpus.merged()
 
-    def _validate(self) -> None:
-        self.catalog.rows(self.entity_ids)
-        if (longest := np.diff(self.turn_offsets).max(initial=0)) > MAX_TURNS:
+    def merged(self) -> Corpus:
+        """For columns filled with a row for each message: check them, and join each speaker's run with spaces."""
+        message = owners(self.mention_offsets)
+        corpus = self._in_text_order(message)
+        corpus._check_spans()
+        opens = np.ones(self.num_turns + 1, bool)
+        opens[1:-1] = self.roles[1:] != self.roles[:-1]
+        opens[self.turn_offsets] = True
+        turn_offsets = offsets_of(opens)[self.turn_offsets]
+        if (longest := np.diff(turn_offsets).max(initial=0)) > MAX_TURNS:
             raise InputError(f"a dialogue has {longest:,} turns; the limit is {MAX_TURNS:,}")
+        if opens.all():
+            return corpus
+
+        bounds, turn_of = np.flatnonzero(opens), np.cumsum(opens) - 1
+        texts, info = (list(compress(column, opens.tolist())) for column in (self.texts, self.turn_info))
+        runs, has_info = np.flatnonzero(np.diff(bounds) > 1), any(self.turn_info)
+        for turn, first, end in zip(runs.tolist(), bounds[runs].tolist(), bounds[runs + 1].tolist(), strict=True):
+            texts[turn] = " ".join(filter(None, self.texts[first:end]))
+            if has_info:
+                info[turn] = _merged_info(self.turn_info[first:end])
+        lengths = lengths_of(self.texts)
+        position = offsets_of(lengths + (lengths > 0))
+        shift = np.where(corpus.starts < 0, 0, position[message] - position[bounds[turn_of[message]]])
+        return replace(
+            corpus,
+            turn_offsets=turn_offsets,
+            texts=texts,
+            roles=self.roles[bounds[:-1]],
+            turn_info=info,
+            mention_offsets=self.mention_offsets[bounds],
+            starts=corpus.starts + shift,
+            ends=corpus.ends + shift,
+        )._in_text_order(turn_of[message])
+
+    def _in_text_order(self, turn_of_mention: Array) -> Corpus:
+        place = np.where(self.starts == -1, np.iinfo(np.int64).max, self.starts)
+        if not ((turn_of_mention[1:] == turn_of_mention[:-1]) & (place[1:] < place[:-1])).any():
+            return self
+        return replace(self, **self._mention_columns(np.lexsort((place, turn_of_mention))))
+
+    def _check_spans(self) -> None:
+        if not self.num_mentions:
+            return
         turn = owners(self.mention_offsets)
         placed = (self.starts != -1) | (self.ends != -1)
         bad = (self.starts < 0) | (self.starts >= self.ends) | (self.ends > lengths_of(self.texts)[turn])
@@ -179,6 +208,29 @@ class Corpus:
             **self._mention_columns(mentions),
         )
 
+    def fingerprints(self) -> list[bytes]:
+        """A digest of each dialogue's words, blind to case and spacing. Copies of a dialogue share one."""
+        return [
+            hashlib.blake2b(
+                " ".join(" \0 ".join(self.texts[first:end]).casefold().split()).encode(errors="surrogatepass"),
+                digest_size=16,
+            ).digest()
+            for first, end in pairwise(self.turn_offsets.tolist())
+        ]
+
+    def split(self, *shares: float, seed: int = 0) -> tuple[Corpus, ...]:
+        """Divide the dialogues at random, as in `train, valid, test = corpus.split(0.8, 0.1, 0.1)`.
+
+        Copies of a dialogue stay together, and who goes where does not depend on the order of the corpus.
+        """
+        if len(shares) < 2 or not all(share > 0 for share in shares) or abs(sum(shares) - 1) > 1e-6:
+            raise InputError(f"give two or more shares above 0 that add up to 1, such as 0.9, 0.1; not {shares}")
+        lots = [hashlib.blake2b(b"%d:%b" % (seed, mark), digest_size=8).digest() for mark in self.fingerprints()]
+        numbers = np.frombuffer(b"".join(lots), ">u8")
+        ranks = np.searchsorted(np.sort(numbers), numbers)
+        parts = np.searchsorted(np.round(np.cumsum(shares[:-1]) * len(self)), ranks, side="right")
+        return tuple(self.select(np.flatnonzero(parts == part)) for part in range(len(shares)))
+
     def _mention_columns(self, keep: Array) -> dict[str, Any]:
         return {name: getattr(self, name)[keep] for name in ("starts", "ends", "entity_ids", "confidences")}
 
@@ -186,7 +238,10 @@ class Corpus:
         """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""
         if catalog is self.catalog:
             return self
-        ids = self.catalog.translate(self.entity_ids, catalog)
+        return self.with_ids(self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name)
+
+    def with_ids(self, ids: Array, catalog: Catalog, old_name: Callable[[int], str]) -> Corpus:
+        """With a new id for each mention. One of -1 drops the mention, and counts it in `unknown` by its old name."""
         known = ids >= 0
         columns = self._mention_columns(known)
         columns["entity_ids"] = ids[known]
@@ -194,7 +249,7 @@ class Corpus:
             self,
             catalog=catalog,
             mention_offsets=offsets_of(known)[self.mention_offsets],
-            unknown=self.unknown + Counter(map(self.catalog.name, self.entity_ids[~known].tolist())),
+            unknown=self.unknown + Counter(map(old_name, self.entity_ids[~known].tolist())),
             **columns,
         )
 
@@ -221,6 +276,11 @@ class Corpus:
         )
         return Turn(ROLES[self.roles[index]], self.texts[index], mentions, self.turn_info[index])
 
+    def info(self, dialogue: int) -> Mapping[str, Any] | None:
+        """What the source knows about a dialogue."""
+        info = self.dialogue_info[dialogue]
+        return info() if callable(info) else info
+
     @overload
     def __getitem__(self, index: int) -> Dialogue: ...
     @overload
@@ -230,7 +290,7 @@ class Corpus:
             return self.select(range(len(self))[index])
         index = range(len(self))[index]
         turns = tuple(map(self.turn, range(*self.turn_offsets[index : index + 2])))
-        return Dialogue(turns, self.dialogue_ids[index], self.system_prompts[index], self.dialogue_info[index])
+        return Dialogue(turns, self.dialogue_ids[index], self.system_prompts[index], self.info(index))
 
     def __iter__(self) -> Iterator[Dialogue]:
         return (self[index] for index in range(len(self)))

@@ -7,3 +7,5 @@ MAX_JSON_DEPTH = 100
 MAX_DOCUMENT_BYTES = 2**30
 # A compressed file may grow this many times, once it is past MAX_RECORD_BYTES.
 MAX_COMPRESSION_RATIO = 200
+# Labels without a position on one message; each is searched for in its text.
+MAX_LABELS = 1_000

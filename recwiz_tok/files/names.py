@@ -1,0 +1,27 @@
+"""How public data sets spell entity names."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import unquote
+
+# The outside ids under this name are a table's own, kept when they could not serve as entity ids as written.
+OWN_IDS = "id"
+
+_DBPEDIA = re.compile(r"<?https?://dbpedia\.org/resource/([^\s<>]+)>?")
+
+
+def one_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def dbpedia(name: str) -> tuple[str, str] | None:
+    """If the name is a DBpedia URI: its title, and the URI in the one spelling used as an outside id."""
+    if not (match := _DBPEDIA.fullmatch(name)):
+        return None
+    return one_spaced(unquote(match[1]).replace("_", " ")) or name, f"<http://dbpedia.org/resource/{match[1]}>"
+
+
+def redial_aliases(title: str) -> list[str]:
+    """A few ReDial titles are percent-encoded, as in "Why Him%3F". The title stays as models met it."""
+    return [decoded] if "%" in title and (decoded := unquote(title)) != title else []

@@ -1,0 +1,229 @@
+"""CSV, TSV, Parquet and xlsx files as a header and a stream of rows."""
+
+from __future__ import annotations
+
+import csv
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from recwiz_tok import limits
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.columns import Wanted, cell_text, find_columns, plain_name
+from recwiz_tok.files.text import Lines, check_document_size, check_growth, reading, record_too_long
+
+# A row's number, its cells, and what is wrong with it if anything is.
+Row = tuple[int, Sequence[Any], str | None]
+
+_HEADER_WITHIN_ROWS = 30
+_DELIMITERS = ",\t;|"
+
+
+class Table(NamedTuple):
+    """Rows are as wide as the header, and none is blank. `done()` is the share of the source read so far."""
+
+    header: list[str]
+    columns: dict[str, int]
+    rows: Iterator[Row]
+    unit: str
+    done: Callable[[], float]
+
+
+def binary_kind(path: Path) -> str | None:
+    """ "parquet", "xlsx", or None for text."""
+    with reading(path) as file:
+        magic = file.read(4)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise InputError(f"{path} is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+    if magic[:1] == b"\x80":
+        raise InputError(f"{path} looks like a pickle, which can run code and is never loaded; save it as JSON")
+    return {b"PAR1": "parquet", b"PK\x03\x04": "xlsx"}.get(magic)
+
+
+def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str | None = None) -> Table:
+    """The header is the early row that names the most wanted columns, so titles and notes may stand above it."""
+    kind = binary_kind(path)
+    if kind == "parquet":
+        return _parquet(path, wanted)
+    if kind == "xlsx":
+        return _workbook(path, wanted, sheet)
+    lines = Lines(path, encoding)
+    head = [line[:10_000] for line in islice(filter(str.strip, lines), _HEADER_WITHIN_ROWS)]
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in head]
+        return _header_of(rows, wanted)[0], len(rows[0]) if rows else 0
+
+    rows = delimited_rows(lines, max(_DELIMITERS, key=fit))
+    return _below_header(path, rows, wanted, "line", lambda: lines.done)
+
+
+def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """The rows of CSV text. After a stray quote, reading goes on from the next line."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
+    source = iter(lines)
+    taken: list[str] = []
+    returned: deque[str] = deque()
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while line := returned.popleft() if returned else next(source, ""):
+            size = len(line) + (size if taken else 0)
+            taken.append(line)
+            if size > limits.MAX_RECORD_BYTES:
+                return
+            yield line
+
+    number, reread = 1, 0
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t"):
+                yield number, cells, None
+                number += len(taken)
+                taken.clear()
+            if not taken:
+                return
+            problem: str | None = record_too_long()
+        except csv.Error:
+            # Most programs write TSV without quoting, so there a quote that fits no quoted cell is text.
+            problem = None if delimiter == "\t" else 'a quoted cell is not closed properly; write " as "" inside one'
+        yield number, taken[0].rstrip("\r\n").split(delimiter), problem
+        # Quotes can be laid so that every line opens a cell that runs to the end. This keeps that linear.
+        if (reread := reread + len(taken) - 1) > 10 * (number + len(taken)):
+            yield number, [""], "too many quoted cells are never closed; the rest of the file cannot be read"
+            return
+        number += 1
+        returned.extendleft(reversed(taken[1:]))
+        taken.clear()
+
+
+def _header_of(rows: Iterable[Sequence[Any]], wanted: Wanted) -> tuple[int, int]:
+    """How many wanted columns the best row names, and which row that is."""
+    counts = [len(find_columns(map(cell_text, cells), wanted)) for cells in rows] or [0]
+    return max(counts), counts.index(max(counts))
+
+
+def _is_blank(cells: Iterable[Any]) -> bool:
+    return not any(cell.strip() if isinstance(cell, str) else cell is not None for cell in cells)
+
+
+def _below_header(path: Path, rows: Iterator[Row], wanted: Wanted, unit: str, done: Callable[[], float]) -> Table:
+    rows = (row for row in rows if row[2] or not _is_blank(row[1]))
+    head = list(islice(rows, _HEADER_WITHIN_ROWS))
+    place = _header_of((cells for _, cells, _ in head), wanted)[1]
+    written = head[place][1] if head else []
+    header = [cell_text(cell).strip() for cell in written]
+    columns = find_columns(header, wanted)
+    names = [plain_name(name) for name in header]
+    for column in columns.values():
+        if names.count(names[column]) > 1:
+            raise InputError(f"{path}, {unit} {head[place][0]}: two columns are called {header[column]!r}")
+
+    def body() -> Iterator[Row]:
+        for number, cells, problem in chain(head[place + 1 :], rows):
+            if len(cells) != len(header):
+                # A workbook's cells cannot slip, and its rows end at their last value.
+                if unit == "line" and not _is_blank(cells[len(header) :]):
+                    problem = problem or (
+                        f"the row has {len(cells)} cells but the header has {len(header)}; "
+                        "put quotes around text that holds the separator"
+                    )
+                cells = [*cells[: len(header)], *[None] * (len(header) - len(cells))]
+            # Files that were joined end to end repeat their header. In one column it could be a title.
+            if cells != written or len(cells) == 1:
+                yield number, cells, problem
+
+    return Table(header, columns, body(), unit, done)
+
+
+@contextmanager
+def _damage_reported(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    # Damage surfaces from the zip, XML and Thrift layers as errors of almost any type.
+    except Exception as error:
+        raise InputError(f"{path} cannot be read as {kind}: {str(error)[:200] or type(error).__name__}") from None
+
+
+def _parquet(path: Path, wanted: Wanted) -> Table:
+    import pyarrow.parquet
+
+    with _damage_reported(path, "Parquet"):
+        file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20)
+        header, metadata, packed = file.schema_arrow.names, file.metadata, path.stat().st_size
+        check_growth(path, packed, sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
+    number = 0
+
+    def rows() -> Iterator[Row]:
+        nonlocal number
+        unpacked = 0
+        with _damage_reported(path, "Parquet"), file:
+            for batch in file.iter_batches(256, use_threads=False):
+                check_growth(path, packed, unpacked := unpacked + batch.nbytes)
+                for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    number += 1
+                    if not _is_blank(cells):
+                        yield number, cells, None
+
+    return Table(header, find_columns(header, wanted), rows(), "row", lambda: number / max(metadata.num_rows, 1))
+
+
+def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
+    import io
+    import zipfile
+
+    import openpyxl
+    from openpyxl.utils.escape import unescape
+
+    def rows(name: str) -> Iterator[Row]:
+        with _damage_reported(path, "an xlsx workbook"):
+            # Some programs record a wrong size, which would cut the sheet short.
+            book[name].reset_dimensions()
+            for number, cells in enumerate(book[name].iter_rows(values_only=True), 1):
+                if number > 2**20:
+                    raise InputError(f"{path} has more rows than a workbook can hold")
+                yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells], None
+
+    check_document_size(path, path.stat().st_size)
+    with _damage_reported(path, "an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+        content = io.BytesIO(path.read_bytes())
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
+        check_growth(path, path.stat().st_size, unpacked)
+        check_document_size(path, unpacked)
+        book = openpyxl.load_workbook(content, read_only=True, data_only=True, keep_links=False)
+        names = [worksheet.title for worksheet in book.worksheets]
+    if not names or (sheet is not None and sheet not in names):
+        raise InputError(f"{path} has no sheet {sheet!r}; its sheets are {names}")
+    if sheet is None:
+        fits = [_header_of((row[1] for row in islice(rows(name), _HEADER_WITHIN_ROWS)), wanted)[0] for name in names]
+        best = [name for name, fit in zip(names, fits, strict=True) if fit >= min(max(fits), 3)]
+        if len(best) > 1 and max(fits):
+            raise InputError(f"{path} has several sheets that fit, {best}; choose one with --sheet (sheet=)")
+        sheet = best[0]
+    return _below_header(path, rows(sheet), wanted, "row", lambda: 0.0)
+
+
+def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: str) -> Table:
+    """Numbered dictionaries as a table. A record that could not be decoded is given as its error."""
+    records = iter(records)
+    head = list(islice(records, 1_000))
+    header = list(dict.fromkeys(key for _, record in head if isinstance(record, dict) for key in record))
+    columns = find_columns(header, wanted)
+    # An optional key may first appear far down, so its usual spellings get a column too.
+    header += [field for field in wanted if field not in columns and plain_name(field) in wanted[field]]
+
+    def rows() -> Iterator[Row]:
+        for number, record in chain(head, records):
+            if isinstance(record, dict):
+                yield number, list(map(record.get, header)), None
+            else:
+                problem = str(record) if isinstance(record, InputError) else "the record is not an object"
+                yield number, [None] * len(header), problem
+
+    return Table(header, find_columns(header, wanted), rows(), unit, lambda: 0.0)

@@ -1,0 +1,20 @@
+"""Dialogue files, data frames and records, read into a `Corpus`."""
+
+from recwiz_tok.readers.blocks import Block, iter_blocks
+from recwiz_tok.readers.entities import merge_catalogs
+from recwiz_tok.readers.options import FORMATS, ReadOptions
+from recwiz_tok.readers.sources import expand_sources
+from recwiz_tok.readers.whole import read_corpora, read_corpus
+from recwiz_tok.readers.writing import write_corpus
+
+__all__ = [
+    "FORMATS",
+    "Block",
+    "ReadOptions",
+    "expand_sources",
+    "iter_blocks",
+    "merge_catalogs",
+    "read_corpora",
+    "read_corpus",
+    "write_corpus",
+]

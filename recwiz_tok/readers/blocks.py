@@ -1,0 +1,132 @@
+"""Blocks: runs of whole dialogues that can be read apart from each other, in any process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from recwiz_tok import limits
+from recwiz_tok.catalog import Catalog
+from recwiz_tok.corpus import Corpus
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths
+from recwiz_tok.files.text import iter_chunks, record_too_long
+from recwiz_tok.readers.draft import Draft, Layout, RowError
+from recwiz_tok.readers.entities import DerivedCatalog, merge_catalogs
+from recwiz_tok.readers.formats import READERS
+from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.records import Record, Records, file_records
+
+BLOCK_BYTES = 2**22
+SKIPPED = "bad dialogues skipped"
+# Trying records in runs finds a rare bad one at little more than the cost of reading.
+_RUN = 32
+
+
+@dataclass(frozen=True, repr=False)
+class Block:
+    """Some dialogues of one source, still unparsed. The sizes of a file's blocks add up to its size."""
+
+    source: str
+    layout: Layout
+    unit: str
+    # JSON lines and the number of the first, or records and the number of each.
+    data: bytes | Sequence[bytes]
+    lines: Sequence[int]
+    size: int = 0
+
+    def read(self, catalog: Catalog | None = None) -> Corpus:
+        """The dialogues with `catalog`'s ids, or with ids derived from this block alone."""
+        draft = self.draft()
+        return draft.bind(merge_catalogs([DerivedCatalog(draft.entities)]) if catalog is None else catalog)
+
+    def catalog(self) -> Catalog:
+        """The entities in this block, for `merge_catalogs`."""
+        quick = READERS[self.layout.reader].entities
+        # Only a full read can tell which records would be skipped.
+        if quick and not self.layout.options.skip_bad:
+            try:
+                return DerivedCatalog(quick(list(filter(bytes.strip, self._records())), self.layout))
+            except BAD_JSON:
+                pass
+        return DerivedCatalog(self.draft().entities)
+
+    def draft(self) -> Draft:
+        records = self._records()
+        try:
+            return self._parse(list(filter(bytes.strip, records)))
+        except BAD_JSON:
+            pass
+        lines = range(self.lines[0], self.lines[0] + len(records)) if isinstance(self.data, bytes) else self.lines
+        numbered = [(line, record) for line, record in zip(lines, records, strict=True) if record.strip()]
+        good = [
+            record for start in range(0, len(numbered), _RUN) for record in self._good(numbered[start : start + _RUN])
+        ]
+        draft = self._parse(good)
+        draft.corpus.notes[SKIPPED] += len(numbered) - len(good)
+        return draft
+
+    def _records(self) -> Sequence[bytes]:
+        if not isinstance(self.data, bytes):
+            return self.data
+        return self.data.splitlines() if b"\r" in self.data else self.data.split(b"\n")
+
+    def _parse(self, records: Sequence[bytes]) -> Draft:
+        if max(map(len, records), default=0) > limits.MAX_RECORD_BYTES:
+            raise InputError(record_too_long())
+        check_depths(records)
+        return READERS[self.layout.reader].read(records, self.layout)
+
+    def _good(self, numbered: list[tuple[int, bytes]]) -> list[bytes]:
+        records = [record for _, record in numbered]
+        try:
+            self._parse(records)
+        except BAD_JSON as error:
+            if len(numbered) > 1:
+                return [record for one in numbered for record in self._good([one])]
+            if self.layout.options.skip_bad:
+                return []
+            line = error.line if isinstance(error, RowError) else numbered[0][0]
+            raise InputError(f"{self.source}, {self.unit} {line}: {cause_of(error)}") from None
+        return records
+
+
+def iter_blocks(
+    path: str | os.PathLike[str], options: ReadOptions | None = None, block_bytes: int = BLOCK_BYTES
+) -> Iterator[Block]:
+    """One file as blocks of about `block_bytes`, the same on every run."""
+    path, options = Path(path), options or ReadOptions()
+    records = file_records(path, options)
+    if records.stream is None:
+        chunks = iter_chunks(path, options.encoding, block_bytes)
+        blocks: Iterator[Any] = ((Block(str(path), *records[:2], c.data, [c.line]), c.done) for c in chunks)
+    else:
+        blocks = gather(str(path), records, block_bytes)
+    size, counted = path.stat().st_size, 0
+    current = next(blocks, None)
+    while current:
+        (block, done), current = current, next(blocks, None)
+        reached = min(round(done * size), size) if current else size
+        yield replace(block, size=reached - counted)
+        counted = reached
+
+
+def gather(source: str, records: Records, block_bytes: int) -> Iterator[tuple[Block, float]]:
+    """Records in blocks, each with the share of the source that ends with it."""
+    held: list[Record] = []
+    size = 0
+
+    def block() -> tuple[Block, float]:
+        lines, data, done = zip(*held, strict=True)
+        return Block(source, records.layout, records.unit, data, lines), done[-1]
+
+    for record in records.stream or ():
+        held.append(record)
+        if (size := size + len(record[1])) >= block_bytes:
+            yield block()
+            held, size = [], 0
+    if held:
+        yield block()

@@ -1,0 +1,175 @@
+"""Chat records: `messages` with role and content, ShareGPT's `conversations`, or a bare list of messages."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, compress
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from recwiz_tok.corpus import ROLES, Corpus
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.columns import cell_list
+from recwiz_tok.ragged import lengths_of, offsets_of, owners
+from recwiz_tok.readers.draft import NO_CATALOG, Draft, Layout, labels_of, role_of, set_aside
+from recwiz_tok.readers.entities import Entity
+from recwiz_tok.readers.locate import locate
+
+_KINDS = (*ROLES, "system", "tool")
+_Position = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+
+
+class _Mention(msgspec.Struct, gc=False):
+    # Unset means "look for it"; null means that the text does not name it.
+    start: _Position | msgspec.UnsetType | None = msgspec.UNSET
+    end: _Position | None = None
+    entity: str | None = None
+    name: str | None = None
+    entity_id: int | str | None = None
+    id: int | str | None = None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    item: bool | None = None
+
+
+class _Part(msgspec.Struct, gc=False):
+    text: str | None = None
+
+
+@lru_cache(32)
+def _decoder(keys: tuple[tuple[str, str], ...]) -> msgspec.json.Decoder[Any]:
+    """A decoder for one file's key names."""
+    named = dict(keys)
+
+    def struct(name: str, required: dict[str, Any], optional: dict[str, Any]) -> Any:
+        taken = {named[field] for field in (*required, *optional) if field in named}
+        # A key that the user gave another job cannot keep its usual one.
+        unused = {field: f"({field})" for field in optional if field in taken and field not in named}
+        fields = [*required.items(), *((field, kind | None, None) for field, kind in optional.items())]
+        return msgspec.defstruct(name, fields, rename=named | unused, gc=False)
+
+    names = list[str | None] | str
+    message = struct(
+        "Message",
+        {"role": str | int},
+        {"text": str | list[_Part], "mentions": list[_Mention], "items": names, "entities": names}
+        | {"info": dict[str, Any], "tool_calls": list[Any], "function_call": dict[str, Any]},
+    )
+    if "messages" not in named:
+        return msgspec.json.Decoder(list[message])  # type: ignore[valid-type]
+    optional = {"dialogue": str | int, "system": str, "system_prompt": str, "info": dict[str, Any]}
+    return msgspec.json.Decoder(struct("Dialogue", {"messages": list[message]}, optional))  # type: ignore[valid-type]
+
+
+def _text(message: Any, notes: Counter[str]) -> str | None:
+    """The text of content that is not a plain string. None for a call to a tool."""
+    if message.text is None:
+        if message.tool_calls or message.function_call:
+            return None
+        raise InputError("a message has no text")
+    texts = [part.text for part in message.text if part.text is not None]
+    notes["message parts that are not text"] += len(message.text) - len(texts)
+    return "\n".join(texts)
+
+
+def _entity(name: str | None, key: int | str | None, item: bool | None) -> Entity:
+    if not name and key in (None, ""):
+        raise InputError("a mention has neither an entity name nor an id")
+    entity = Entity.named(name or "", item is not False)
+    return entity if key is None else Entity(name or "", str(key), "", entity.dbpedia, entity.item)
+
+
+def _locate_labels(message: Any, text: str) -> None:
+    """Give a span, or null, to the message's mentions that have no position and to its `items` and `entities`."""
+    items, entities = (cell_list(names) for names in (message.items, message.entities))
+    mentions = message.mentions or []
+    listed = {mention.entity or mention.name for mention in mentions}
+    labels = (entity for entity, _ in labels_of(items, entities) if entity.name not in listed)
+    message.mentions = mentions + [_Mention(entity=label.dbpedia or label.name, item=label.item) for label in labels]
+    loose = [mention for mention in message.mentions if mention.start is msgspec.UNSET]
+    taken = [(mention.start, mention.end) for mention in mentions if mention.start is not msgspec.UNSET]
+    names = [Entity.named(mention.entity or mention.name or "").name for mention in loose]
+    for mention, span in zip(loose, locate(text, names, taken), strict=True):
+        mention.start, mention.end = span
+
+
+def read(records: Sequence[bytes], layout: Layout) -> Draft:
+    """Columns are built for the whole block at once; only unusual messages get a look of their own."""
+    decoded = list(map(_decoder(tuple(layout.keys.items())).decode, records))
+    ids: list[str | None]
+    if "messages" in layout.keys:
+        conversations = [record.messages for record in decoded]
+        ids = [None if record.dialogue is None else str(record.dialogue) for record in decoded]
+        prompts = [record.system if record.system_prompt is None else record.system_prompt for record in decoded]
+        dialogue_info = [record.info for record in decoded]
+    else:
+        conversations = decoded
+        ids, prompts, dialogue_info = ([None] * len(decoded) for _ in range(3))
+    messages = list(chain.from_iterable(conversations))
+    offsets = offsets_of(lengths_of(conversations))
+    speakers, texts = [message.role for message in messages], [message.text for message in messages]
+    roles = layout.options.roles
+    codes = {speaker: _KINDS.index(role_of(speaker, roles)) for speaker in dict.fromkeys(speakers)}
+    kinds = np.frombuffer(bytearray(map(codes.__getitem__, speakers)), np.int8)
+    notes: Counter[str] = Counter()
+    if set(map(type, texts)) - {str}:
+        for row, message in enumerate(messages):
+            if type(message.text) is not str:
+                texts[row] = _text(message, notes)
+                if texts[row] is None:
+                    texts[row], kinds[row] = "", _KINDS.index("tool")
+    if not (spoken := kinds < len(ROLES)).all():
+        bounds, names = offsets.tolist(), list(map(_KINDS.__getitem__, kinds.tolist()))
+        for row in np.unique(owners(offsets)[~spoken]).tolist():
+            rows = slice(bounds[row], bounds[row + 1])
+            if (prompt := set_aside(names[rows], texts[rows], notes)) is not None:
+                prompts[row] = prompt if prompts[row] in (None, "", prompt) else f"{prompts[row]}\n\n{prompt}"
+        messages, texts = (list(compress(column, spoken.tolist())) for column in (messages, texts))
+        offsets, kinds = offsets_of(spoken)[offsets], kinds[spoken]
+
+    rows_with = [row for row, m in enumerate(messages) if m.mentions or m.items or m.entities or m.info]
+    turn_info: list[Any] = [None] * len(messages)
+    counts, mentions = [], []
+    for row in rows_with:
+        message = messages[row]
+        if message.items or message.entities:
+            _locate_labels(message, texts[row])
+        for mention in message.mentions or ():
+            if mention.start is msgspec.UNSET:
+                _locate_labels(message, texts[row])
+        if message.info:
+            turn_info[row] = {key: v if isinstance(v, list) else [v] for key, v in message.info.items()}
+        counts.append(len(message.mentions or ()))
+        mentions += message.mentions or ()
+    mention_counts = np.zeros(len(messages), np.int64)
+    mention_counts[rows_with] = counts
+    written = [(m.entity or m.name, m.id if m.entity_id is None else m.entity_id, m.item) for m in mentions]
+    places = {identity: place for place, identity in enumerate(dict.fromkeys(written))}
+    corpus = Corpus(
+        NO_CATALOG,
+        turn_offsets=offsets,
+        dialogue_ids=ids,
+        system_prompts=prompts,
+        dialogue_info=dialogue_info,
+        texts=texts,
+        roles=kinds,
+        turn_info=turn_info,
+        mention_offsets=offsets_of(mention_counts),
+        starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
+        ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
+        entity_ids=np.fromiter(map(places.__getitem__, written), np.int64, len(written)),
+        confidences=np.array([1 if m.confidence is None else m.confidence for m in mentions], np.float64),
+        notes=+notes,
+    )
+    return Draft(corpus.merged(), [_entity(*identity) for identity in places])
+
+
+def entities(records: Sequence[bytes], layout: Layout) -> Iterable[Entity]:
+    data = b"".join(records)
+    keys = ("mentions", layout.keys.get("items", "items"), layout.keys.get("entities", "entities"))
+    # Plain chat has none of these keys. One that is written with escapes would show as \u006 or \u007.
+    marks = (b"\\u006", b"\\u007", *(f'"{key}"'.encode() if key.isascii() else b"" for key in keys))
+    return read(records, layout).entities if any(mark in data for mark in marks) else ()

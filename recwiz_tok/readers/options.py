@@ -1,0 +1,81 @@
+"""How to read: the options, and the usual column and role names that they override."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.columns import Wanted, prefer
+
+FORMATS = ("redial", "inspired", "opendialkg", "durecdial", "crslab", "chat", "tagged", "table")
+
+_DIALOGUE_WORDS = ("dialogue", "dialog", "conversation", "conv", "chat", "session", "thread")
+_COLUMNS = {
+    "role": ("role", "speaker", "sender", "from", "author", "who", "participant", "speakerrole", "sendertype"),
+    "text": ("content", "text", "message", "utterance", "value", "body", "messagetext", "msg"),
+    "messages": ("messages", "conversations", "turns", "utterances"),
+    "dialogue": (*(word + end for end in ("id", "", "no", "number") for word in _DIALOGUE_WORDS), "id"),
+    "turn": (
+        *("uttid", "utteranceid", "messageindex", "messagenumber", "turn", "turnid", "turnindex", "turnidx"),
+        *("turnnumber", "turnno", "order", "position", "seq", "sequence"),
+    ),
+    "items": ("items", "item", "movies", "movie"),
+    "entities": ("entities", "entity"),
+    "item_ids": ("itemids", "itemid"),
+}
+_ROLES = {
+    "user": ("user", "seeker", "customer", "human", "client", "initiator", "usr"),
+    "assistant": ("assistant", "recommender", "agent", "gpt", "bot", "chatbot", "model", "ai", "respondent"),
+    "system": ("system", "developer"),
+    "tool": ("tool", "function", "function_call", "observation"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Everything but the catalogue that decides what a file reads as. Each is also a keyword of `read_corpus`.
+
+    Args:
+        format: One of `FORMATS`; by default recognised from the content.
+        skip_bad: Leave out dialogues that cannot be read, and count them in `corpus.notes`.
+        sheet: The sheet of a workbook.
+        dialogue_column: With the other `*_column` options, a table's column or a JSON record's key.
+        user_roles: With `assistant_roles`, further names for the speakers.
+    """
+
+    format: str | None = None
+    encoding: str = "utf-8"
+    skip_bad: bool = False
+    sheet: str | None = None
+    dialogue_column: str | None = None
+    role_column: str | None = None
+    text_column: str | None = None
+    turn_column: str | None = None
+    items_column: str | None = None
+    entities_column: str | None = None
+    user_roles: tuple[str, ...] = ()
+    assistant_roles: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise InputError(f"format={self.format!r} is not a format; choose from {', '.join(FORMATS)}")
+        for option in ("user_roles", "assistant_roles"):
+            names = getattr(self, option)
+            names = [names] if isinstance(names, str | int) else names
+            object.__setattr__(self, option, tuple(str(name).strip().casefold() for name in names))
+        if both := set(self.user_roles) & set(self.assistant_roles):
+            raise InputError(f"the role {both.pop()!r} is given for both the user and the assistant")
+
+    @property
+    def named_columns(self) -> dict[str, str]:
+        return {field: name for field in _COLUMNS if (name := getattr(self, f"{field}_column", None))}
+
+    @property
+    def columns(self) -> Wanted:
+        return prefer(_COLUMNS, self.named_columns)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """From a speaker's name, in lower case, to "user", "assistant", "system" or "tool"."""
+        usual = {name: role for role, names in _ROLES.items() for name in names}
+        return usual | dict.fromkeys(self.user_roles, "user") | dict.fromkeys(self.assistant_roles, "assistant")

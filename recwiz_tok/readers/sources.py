@@ -1,0 +1,98 @@
+"""Files, folders and globs, as the dialogue files that they hold."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.catalogs import CATALOG_COLUMNS
+from recwiz_tok.files.columns import find_columns
+from recwiz_tok.files.json_values import looks_like_json, parse_json
+from recwiz_tok.files.tables import binary_kind, open_table
+from recwiz_tok.files.text import read_document, read_head, suffix_of
+from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.tagged import is_tagged
+
+_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls")
+_NOT_DATA = re.compile(r"[.]|~\$|__|(readme|licen[cs]e|notice|changelog|dataset_infos?)\b", re.IGNORECASE)
+_JSON_KEY = re.compile(rb'"([^"\\]{1,40})"\s*:\s*([\[{]?)')
+_SIDE_COLUMNS = {**CATALOG_COLUMNS, "relation": ("relation", "predicate")}
+
+PathLike = str | os.PathLike[str]
+
+
+def expand_sources(paths: PathLike | Iterable[PathLike], options: ReadOptions | None = None) -> list[Path]:
+    """Each file once, in the order given, with the files of a folder or glob sorted by path.
+
+    A folder or glob passes over catalogues, graphs, READMEs and hidden files. A file given by name never is.
+    """
+    files: dict[Path, Path] = {}
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        for path in _expand(os.fspath(given), options or ReadOptions()):
+            files.setdefault(path.resolve(), path)
+    return list(files.values())
+
+
+def _expand(given: str, options: ReadOptions) -> list[Path]:
+    path = Path(os.path.expanduser(given))
+    if not given or "\0" in given or not (os.path.exists(path) or glob.escape(given) != given):
+        raise InputError(f"{given[:200]!r} does not exist")
+    if os.path.exists(path) and not path.is_dir():
+        return [path]
+    matches = [path] if os.path.isdir(path) else list(map(Path, glob.glob(str(path), recursive=True)))
+    found = {match for match in matches if not match.is_dir() and suffix_of(match) != ".md"}
+    for folder in filter(Path.is_dir, matches):
+        for name in glob.glob("**", root_dir=folder, recursive=True):
+            file = folder / name
+            if suffix_of(file) in _DATA_SUFFIXES and not file.is_dir() and "__MACOSX" not in file.parts:
+                found.add(file)
+    candidates = sorted(file for file in found if not _NOT_DATA.match(file.name))
+    if files := [file for file in candidates if not _is_side_file(file, options)]:
+        return files
+    hint = f"; to see why {candidates[0].name} is not one, give it by name" if candidates else ""
+    raise InputError(f"{given} holds no dialogue files{hint}")
+
+
+def _is_side_file(path: Path, options: ReadOptions) -> bool:
+    """Whether this is plainly a catalogue, graph or word list. A doubtful file is read, so that it is reported."""
+    speech = {field: options.columns[field] for field in ("role", "text", "messages")}
+    try:
+        head = b"" if binary_kind(path) else read_head(path, options.encoding)[: 2**17]
+        if looks_like_json(head):
+            if suffix_of(path) != ".json" or not head.lstrip().startswith(b"{"):
+                keys = [match[1].decode(errors="replace") for match in _JSON_KEY.finditer(head)]
+                if keys:
+                    return not find_columns(keys, speech) and "name" in find_columns(keys, _SIDE_COLUMNS)
+                return not is_tagged(head.decode(errors="replace").split('"'), options)
+            return _is_lookup_table(parse_json(read_document(path, options.encoding), path))
+        if suffix_of(path) in (".json", ".jsonl", ".ndjson"):
+            return False
+        table = open_table(path, {**speech, **_SIDE_COLUMNS}, options.encoding)
+    except InputError:
+        return False
+    if "messages" in table.columns or {"role", "text"} <= table.columns.keys():
+        return False
+    if options.format == "tagged" and suffix_of(path) == ".txt":
+        return False
+    lines = head.decode(errors="replace").splitlines()
+    # One title such as "Agent: The Movie" does not make a list of titles a dialogue.
+    if sum(is_tagged([line], options) for line in lines) * 20 > len(lines):
+        return False
+    if "name" in table.columns or "relation" in table.columns:
+        return "text" not in table.columns or "id" in table.columns
+    return len(table.columns) > 1 if suffix_of(path) != ".txt" else not table.columns.keys() & speech.keys()
+
+
+def _is_lookup_table(value: dict[str, Any]) -> bool:
+    """Names to ids, ids to names or to edges, or a saved catalogue."""
+    if isinstance(value.get("names"), list):
+        return True
+    return all(
+        not isinstance(entry, list | dict) or (key.isdecimal() and all(isinstance(edge, list) for edge in entry))
+        for key, entry in value.items()
+    ) and not any(isinstance(entry, str) and "<sep>" in entry for entry in value.values())
