@@ -1,0 +1,7 @@
+"""Plain text to catalogue ids."""
+
+from recwiz_tok.linking.answers import listed_titles
+from recwiz_tok.linking.linker import Linker
+from recwiz_tok.linking.resolving import Candidate
+
+__all__ = ["Candidate", "Linker", "listed_titles"]
