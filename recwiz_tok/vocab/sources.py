@@ -1,12 +1,13 @@
 """What the tools read: texts from any collection, and small files held whole."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.json_values import parse_json
+from recwiz_tok.files.text import reading
 from recwiz_tok.limits import MAX_DOCUMENT_BYTES
 
 # Every id below the largest takes memory, whether or not it has a token.
@@ -20,6 +21,8 @@ def texts_of(dataset: Any, data_keys: Sequence[str] = ("text",)) -> Iterator[str
             f"expected a Corpus or an iterable of strings or records, not one {type(dataset).__name__}; "
             "read a file first, and choose one split of a data set"
         )
+    if hasattr(dataset, "iloc") and hasattr(dataset, "columns"):
+        raise InputError("iterating over a DataFrame gives its column names; pass one column")
     keys = [data_keys] if isinstance(data_keys, str) else data_keys
     for row, record in enumerate(getattr(dataset, "texts", dataset)):
         if isinstance(record, str):
@@ -34,28 +37,24 @@ def texts_of(dataset: Any, data_keys: Sequence[str] = ("text",)) -> Iterator[str
 def _strings_under(record: Mapping[str, Any], key: str, row: int) -> Iterator[str]:
     if key not in record:
         raise InputError(f"row {row} has no {key!r}; its keys are {', '.join(map(repr, record))}")
-    for value in record[key] if isinstance(record[key], list | tuple) else [record[key]]:
-        if isinstance(value, str):
-            yield value
-        elif value is not None:
+    values = record[key] if isinstance(record[key], list | tuple) else [record[key]]
+    # A missing value is an empty text, so that a reader that stops by count sees every record go by.
+    for value in values or [None]:
+        if not isinstance(value, str | None):
             raise InputError(f"{key!r} of row {row} holds {type(value).__name__}, not text")
+        yield value or ""
 
 
 def read_whole(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise InputError(f"{path} is larger than {MAX_DOCUMENT_BYTES:,} bytes")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    with reading(path) as file:
+        check_size(path, path.stat().st_size)
+        return file.read()
+
+
+def check_size(location: str | Path, size: int) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{location} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes, so it is no vocabulary")
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    content = read_whole(path)
-    try:
-        value = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(value, dict):
-        raise InputError(f"{path} holds a JSON {type(value).__name__}, not an object")
-    return value
+    return parse_json(read_whole(path), path, dict[str, Any])

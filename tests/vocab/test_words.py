@@ -128,7 +128,7 @@ def test_kgsf_table_saves_and_loads(data, tmp_path):
         ({}, {}, "is empty"),
         ({"a": 4}, {"min_count": 2}, "kept whole"),
         ("missing.json", {}, "cannot read missing.json"),
-        (__file__, {}, "not valid JSON"),
+        (__file__, {}, "test_words.py, line 1: JSON is malformed"),
         ([" "], {}, "no words"),
         ([3], {}, "row 0 is int"),
         (["a \ud800"], {}, "not valid Unicode"),

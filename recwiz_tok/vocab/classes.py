@@ -1,0 +1,23 @@
+"""The tokenizer classes that these tools save, by the name that `tokenizer_config.json` gives."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any
+
+_MODULES = {"SentencePieceTokenizer": "sentencepiece_tokenizer", "CommandTokenizer": "command_tokenizer"}
+
+
+class _LazyClasses(Mapping[str, Any]):
+    """Looking a class up imports it, and transformers with it."""
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"{__package__}.{_MODULES[name]}"), name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+TOKENIZER_CLASSES: Mapping[str, Any] = _LazyClasses()

@@ -1,0 +1,63 @@
+"""A SentencePiece model's bytes, at a local path or an fsspec URL."""
+
+import secrets
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.atomic import write_bytes, writing
+from recwiz_tok.vocab.sources import check_size, read_whole
+
+
+def locate(location: str) -> tuple[Any, str]:
+    """The remote file system, or None for a local file, and the path on it."""
+    if "://" not in location:
+        return None, location
+    from fsspec.core import url_to_fs
+    from fsspec.implementations.local import LocalFileSystem
+
+    try:
+        system, path = url_to_fs(location)
+    except (ImportError, ValueError, OSError) as error:
+        raise InputError(f"cannot open {location}: {error}") from error
+    return None if isinstance(system, LocalFileSystem) else system, path
+
+
+def parse_model(content: bytes) -> Any:
+    return import_module("sentencepiece.sentencepiece_model_pb2").ModelProto.FromString(content)
+
+
+def read_model(location: str) -> Any:
+    """The model as a `ModelProto`."""
+    from google.protobuf.message import DecodeError
+
+    system, path = locate(location)
+    try:
+        if system:
+            check_size(location, system.size(path))
+        model = parse_model(system.cat_file(path) if system else read_whole(Path(path)))
+    except OSError as error:
+        raise InputError(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
+    except DecodeError as error:
+        raise InputError(f"{location} is not a SentencePiece model, or is cut short") from error
+    if not model.pieces:
+        raise InputError(f"{location} is not a SentencePiece model: it has no pieces")
+    return model
+
+
+def publish_model(location: str, model: Any) -> None:
+    """Readers see the old model or the whole new one."""
+    system, path = locate(location)
+    if system is None:
+        write_bytes(path, model.SerializeToString())
+        return
+    scratch = f"{path}.{secrets.token_hex(4)}.partial"
+    with writing(location):
+        try:
+            system.pipe_file(scratch, model.SerializeToString())
+            system.mv(scratch, path)
+        finally:
+            with suppress(FileNotFoundError):
+                system.rm_file(scratch)
