@@ -39,10 +39,10 @@ CREDIT = (
     "Derived from ReDial (Li et al. 2018, CC BY 4.0), iEvaLM's entity table for it (MIT), GPT-2's vocabulary (MIT), "
     "wordfreq (Speer 2022, data CC BY-SA 4.0) and model-written sentences."
 )
-FOLDS, PASSES = 5, 2
-WRITTEN_DIALOGUES = 500
-MIN_FEATURE_COUNT = 6
-PENALTY = 2.0
+FOLDS, PASSES = 5, 4
+WRITTEN_DIALOGUES = 300
+MIN_FEATURE_COUNT = 12
+PENALTY = 6.0
 
 # A message is plain text and catalogue names in turn: [text, name, text, ...].
 Message = list[str]
@@ -127,13 +127,22 @@ def as_typed(name: str, careless: bool, rng: random.Random) -> str:
         title = title.replace(" ", "", 1)
     elif slip < 0.08:
         title = re.sub(r"(?<=\w{3})(man|men|land|game|ball|heart|house|book|pool|side|fall)\b", r" \1", title)
-    weights = [25, 62, 12, 1] if careless else [85, 5, 8, 2]
-    title = rng.choices([title, title.lower(), title.capitalize(), title.upper()], weights)[0]
+    uneven = " ".join(rng.choice([word.lower(), word.capitalize()]) for word in title.split())
+    weights = [20, 62, 12, 1, 5] if careless else [87, 4, 4, 2, 3]
+    weights[3] += 60 * (len(title) < 3)
+    title = rng.choices([title, title.lower(), title.capitalize(), title.upper(), uneven], weights)[0]
     if rng.random() < (0.02 if careless else 0.1):
         title = f'"{title}"'
     if year and rng.random() < 0.03:
         title += rng.choice([f" ({year})", f" from {year}", f" {year}"])
     return title
+
+
+def carelessness(text: str) -> float:
+    """The chance that whoever typed this does not trouble to capitalise titles."""
+    if text[:1].islower() or " i " in text:
+        return 0.8
+    return 0.03 if text.endswith((".", "!", "?")) else 0.25
 
 
 class Recorder(Finder):
@@ -147,10 +156,8 @@ class Recorder(Finder):
 
     def read(self, dialogue: Dialogue, rng: random.Random) -> None:
         history = History()
-        texts = ["".join(message[::2]).strip() for message in dialogue]
-        careless_share = sum(text[:1].islower() for text in texts) / max(len(texts), 1)
-        for message, plain in zip(dialogue, texts, strict=True):
-            careless = rng.random() < (0.85 if plain.islower() and message[0] else careless_share * 0.6)
+        for message in dialogue:
+            careless = rng.random() < carelessness("Title".join(message[::2]).strip())
             text, self.titles = message[0], []
             for name, following in zip(message[1::2], message[2::2], strict=True):
                 typed = as_typed(name, careless, rng)
@@ -201,9 +208,15 @@ def decoys(dialogues: list[Dialogue], people: list[str], rng: random.Random) -> 
     """A large catalogue is full of obscure works named with everyday words. These stand in for them."""
     texts = [text for dialogue in dialogues for message in dialogue for text in message[::2]]
     counts = Counter(" ".join(words).title() for text in texts for words in phrases(text) if "'" not in "".join(words))
-    shares = {1: 0.15, 2: 0.012, 3: 0.002, 4: 0.0005}
-    names = [phrase for phrase in counts if phrase.isascii() and rng.random() < shares[phrase.count(" ") + 1]]
-    names += [rng.choice(person.split()) for person in rng.sample(people, 300)]
+    shares = {1: 0.2, 2: 0.02, 3: 0.002, 4: 0.0003}
+    names = [
+        phrase
+        for phrase, count in counts.items()
+        if rng.random() < shares[phrase.count(" ") + 1] * (1 if count > 2 else 0.25)
+        and all(rarities("en").get(word, 9) < 6 for word in phrase.lower().split())
+    ]
+    names += [person.split()[0] for person in rng.sample(people, 150)]
+    names += [person.split()[1] for person in rng.sample(people, 100)]
     return [rng.choices(["", "The ", "Zorvath: "], [70, 25, 5])[0] + name for name in names]
 
 
@@ -231,10 +244,14 @@ def train(folder: Path) -> Model:
     with (folder / "movies_with_mentions.csv").open(encoding="utf-8", newline="") as file:
         films = [" ".join(row["movieName"].split()) for row in csv.DictReader(file)]
     mentioned = [name for dialogue in dialogues for message in dialogue for name in message[1::2]]
+    # Titles that are also everyday words teach the most about context.
+    one_word = [name for name in mentioned if rarities("en").get(parse_name(name)[1][0][0].lower(), 9) < 4.5]
     proper = proper_words()
     first_names = Counter(person.split()[0].lower() for person in people)
     given = {
-        name for name, count in first_names.items() if count > 1 and (name in proper or rarities("en").get(name, 9) > 5)
+        name
+        for name, count in first_names.items()
+        if count > 1 and (name in proper or rarities("en").get(name, 9) > 4.2)
     }
     word_lists = frozenset(given), frozenset(proper - given)
     film_index = NameIndex(Catalog(films))
@@ -245,7 +262,7 @@ def train(folder: Path) -> Model:
         own = dialogues[fold::FOLDS]
         levels = chat_levels(plain - ordinary_counts(own, film_index)[0], unmarked_titles, FOLDS / (FOLDS - 1))
         for _ in range(PASSES):
-            written = written_dialogues(mentioned + films, people, rng)[: WRITTEN_DIALOGUES // 2]
+            written = written_dialogues(mentioned + films + one_word * 8, people, rng)
             # Some titles are missing from any catalogue, and their parts are then no mentions.
             names = [name for name in films if rng.random() < 0.93] + decoys(own + written, people, rng)
             recorder = Recorder(NameIndex(Catalog(names)), Model(CREDIT, {}, levels, *word_lists), unmarked_titles)

@@ -11,7 +11,9 @@ from recwiz_tok.linking.words import is_unspaced
 OPENING_QUOTES = tuple("\"“'‘«„*《「『〈【")
 CLOSING_QUOTES = frozenset("\"”'’»“*》」』〉】")
 _LIST_WORDS = frozenset({"and", "or", "&", "then", "also"})
-_BREAKS = ".,!?;\n"
+_BREAKS = frozenset(".,!?;\n")
+_ABBREVIATIONS = frozenset({"dr", "mr", "mrs", "ms", "st", "vs", "vol", "pt", "ep", "inc", "jr", "bros"})
+_WINDOW = 5
 
 
 def _mark(gap: str) -> str:
@@ -46,9 +48,10 @@ def _fit(passage: Passage, span: Span, words: list[Word]) -> str:
     if span.approximate:
         return "near"
     if len(words) > 1:
-        gaps = "".join(passage.gaps[span.first + 1 : span.last + 1])
-        if gaps.strip(" ") and any(mark in gaps and mark not in "".join(entry.gaps) for mark in _BREAKS):
-            return "broken"
+        for word, gap in zip(words, passage.gaps[span.first + 1 : span.last + 1], strict=False):
+            breaks = _BREAKS.intersection(gap).difference(*entry.gaps) if gap != " " else None
+            if breaks and not (breaks == {"."} and (word.folded in _ABBREVIATIONS or len(word.folded) == 1)):
+                return "broken"
     if [word.folded for word in words] == entry.folded:
         return "exact"
     if any(word.respelt for word in words):
@@ -72,6 +75,9 @@ class Evidence:
         if mark and mark != "mark":
             return mark, "" if mark in ".?" else near.cue, f"{mark}{near.shape}{near.sort}" * (mark not in ".?")
         second = marks[gaps[word + ahead]] or (words[word + step].cue if 0 <= word + step < len(words) else ".")
+        if near.shape == LOWER and near.rarity < 2.4 and second not in ".?,:" and 0 <= word + step < len(words):
+            # "Winter" in "The Winds of Winter" is the end of some other name.
+            return near.cue, second, f"{near.cue} {words[word + step].shape}"
         opens_sentence = not ahead and second in (".", "?")
         return near.cue, second, f"{mark}{near.shape}{near.sort}{'^' * opens_sentence}"
 
@@ -82,10 +88,10 @@ class Evidence:
         before, before2, left = self._side(passage, edge, -1)
         after, after2, right = self._side(passage, last, 1)
         case, size = _case(words), min(len(words), 4)
-        opening = before in (".", "?")
+        opening, style = before in (".", "?"), passage.style
         if opening and not has_article and (case == "first" or (case == "title" and size == 1)):
             case = "opening"
-        elif case in ("lower", "upper") and passage.style == case:
+        elif case in ("lower", "upper") and style == case:
             case = f"all-{case}"
         # Whether capitals mark the span out changes what every other cue is worth.
         marked = "+" if case in ("title", "upper", "first", "some") else "-"
@@ -105,7 +111,7 @@ class Evidence:
             f"chat {chat}",
             f"chat {case} {(chat + 1) // 2}",
             f"sort {marked} {sort}",
-            f"kind {entry.kind} {form}",
+            f"kind {entry.kind} {entry.in_series} {form}",
             f"fit {fit} {form}",
             f"article {article} {form}",
             f"before {before}",
@@ -117,7 +123,14 @@ class Evidence:
             f"between {before} {after}",
             f"left {left} {form}",
             f"right {right} {form}",
+            f"style {style} {case}",
         ]
+        # The words a little further off tell a plot from an opinion.
+        around = passage.words[max(edge - _WINDOW, 0) : edge] + passage.words[last + 1 : last + 1 + _WINDOW]
+        features += [word.topic for word in around]
+        features.append(f"length {(len(passage.words) - len(words)).bit_length()} {form}")
+        if size == 1:
+            features += [f"name {sort} left {left}", f"name {sort} right {right}"]
         if entry.kind != FULL or fit != "exact":
             features.append(f"inexact {size > 1} {rarest}")
         if is_quoted(passage, span):

@@ -13,15 +13,20 @@ from recwiz_tok.linking.evidence import OPENING_QUOTES, Evidence
 from recwiz_tok.linking.index import Entry, NameIndex
 from recwiz_tok.linking.lexicon import CAPITAL, CASELESS, DIGITS, LOWER, Lexicon
 from recwiz_tok.linking.model import Model
-from recwiz_tok.linking.names import YEAR
+from recwiz_tok.linking.names import FULL, HEAD, YEAR
 from recwiz_tok.linking.passage import History, Passage, Span
-from recwiz_tok.linking.words import split_words
+from recwiz_tok.linking.words import ARTICLES, NUMBER_END, split_words
 
 _MAX_WORDS = 48
 _MAX_NEAR_WORDS = 8
+_MIN_NEAR_LENGTH = 7
 # Chat uses a phrase of this level so often that, in lower case and unquoted, it is not worth scoring.
 _EVERYDAY = 5
 _YEAR_REACH = 6
+# A less sure mention does not vouch for later ones, or one mistake would repeat itself.
+_ESTABLISHED = 0.7
+_SEQUEL_NUMBERS = frozenset(f"{number}{NUMBER_END}" for number in range(2, 10))
+_COUNTED = frozenset({"times", "x", "d", "days", "nights", "weeks", "months", "years", "hours", "stars", "out", "more"})
 _is_year = re.compile(YEAR).fullmatch
 
 
@@ -35,8 +40,7 @@ class Finder:
         """The turn's mentions, `known` among them. Those must be in order, any without a span last."""
         parts = split_words(text)
         written = parts[1::2]
-        style = "lower" if text.islower() else "upper" if text.isupper() else "mixed"
-        passage = Passage(text, written, list(map(self.lexicon.words.__getitem__, written)), parts[::2], style)
+        passage = Passage(text, written, list(map(self.lexicon.words.__getitem__, written)), parts[::2])
         # Word i runs from bounds[2 * i] to bounds[2 * i + 1].
         bounds = list(accumulate(map(len, parts)))
         found: list[Mention] = []
@@ -72,7 +76,11 @@ class Finder:
                     if keys[at] == key:
                         matches.append((last, key, False))
                     elif not keys[at].startswith(key):
+                        if len(key) > _MIN_NEAR_LENGTH and more[-1] == "s" != more and key[:-1] in names:
+                            matches.append((last, key[:-1], True))
                         break
+                    elif len(key) > _MIN_NEAR_LENGTH and key + "s" in names:
+                        matches.append((last, key + "s", True))
             if word.shape == CAPITAL:
                 matches += self._near_matches(passage, first, matches[-1][0] if matches else first, stop)
             for last, key, approximate in reversed(matches):
@@ -84,11 +92,12 @@ class Finder:
                     and (not (entries := self.index.entries[key]) or entries[0].is_item)
                 ):
                     continue
-                span = self._read(passage, first, last, key, approximate, first > free, history)
+                span = self._read(passage, first, last, key, approximate, range(free, stop), history)
                 if span and (confidence := self.judge(passage, span, history)) >= self._min_confidence:
                     end, last = _end_of(passage, bounds, span, stop, limit)
                     found.append(Mention(bounds[2 * (first - span.has_article)], end, span.entry.entity_id, confidence))
-                    history.add(span.entry.entity_id)
+                    if confidence >= _ESTABLISHED:
+                        history.add(span.entry.entity_id)
                     history.lower_case, history.last_word, free = word.shape == LOWER, last, last + 1
                     break
         return found
@@ -102,42 +111,34 @@ class Finder:
             if gaps[last] not in (" ", ": ", "-", "") or (word.shape == LOWER and word.rarity > 2.4):
                 break
             key += word.key
-            if last > matched and word.shape != LOWER and word.key and len(key) > 7:
+            if last > matched and word.shape != LOWER and word.key and len(key) > _MIN_NEAR_LENGTH:
                 matches += [(last, near, True) for near in self.index.near[key][:1]]
         return matches
 
     def _read(
-        self, passage: Passage, first: int, last: int, key: str, approximate: bool, may_extend: bool, history: History
+        self, passage: Passage, first: int, last: int, key: str, approximate: bool, room: range, history: History
     ) -> Span | None:
-        """The words as the entry that they most likely mean, unless a stated year rules every one out."""
+        """The words as the entry that they most likely mean, unless a year or number rules every one out."""
         words, gaps = passage.words, passage.gaps
         entries = self.index.entries[key]
         if last + 1 < len(words) and words[last + 1].shape == DIGITS and _bracketed_year(passage, last + 1):
             year = int(words[last + 1].folded)
             entries = [entry for entry in entries if entry.year is None or abs(entry.year - year) <= 1]
+        elif (number := _instalment(passage, last + 1)) and last + 1 in room and entries and entries[0].is_item:
+            entries, last = _sequel(entries, number), last + 1
         if not entries:
             return None
-        article = words[first - 1].folded if may_extend and gaps[first].isspace() else ""
+        article = words[first - 1].folded if first - 1 in room and gaps[first].isspace() else ""
         years = [
             int(word.folded)
-            for word in words[max(first - 3, 0) : first] + words[last + 1 : last + 1 + _YEAR_REACH]
+            for word in words[last + 1 : last + 1 + _YEAR_REACH] + words[max(first - 3, 0) : first]
             if word.shape == DIGITS and _is_year(word.folded)
         ]
         entry = entries[0]
         if len(entries) > 1:
-            folded = [word.folded for word in words[first : last + 1]]
-            following = years[-1:] if last + 1 == len(words) or not _bracketed_year(passage, last + 1) else [year]
-
-            def preference(entry: Entry) -> tuple[object, ...]:
-                return (
-                    entry.year in following,
-                    -entry.kind,
-                    history.entities.get(entry.entity_id, 0),
-                    entry.article == article if article in ("the", "a", "an") else not entry.article,
-                    entry.folded == folded,
-                )
-
-            entry = max(entries, key=preference)
+            # In "the Joker", the article may as well belong to the sentence.
+            telling = None if article in ARTICLES and words[first - 1].shape == LOWER != words[first].shape else article
+            entry = _likeliest(entries, last + 1 - first, telling, years, history)
         has_article = bool(article) and (
             article == entry.article or (article == "the" and words[first - 1].shape == CAPITAL and first > 1)
         )
@@ -151,7 +152,49 @@ class Finder:
             odds = sum(map(self._model.weights.get, self.evidence.features(passage, span, history), repeat(0.0)))
             if not span.entry.is_item:
                 odds = max(odds, self.evidence.attribute_odds(passage, span))
-        return 1 / (1 + math.exp(-odds))
+        return 1 / (1 + math.exp(-odds - self.index.fame(span.entry)))
+
+
+def _likeliest(entries: list[Entry], size: int, article: str | None, years: list[int], history: History) -> Entry:
+    def preference(entry: Entry) -> tuple[object, ...]:
+        return (
+            -years.index(entry.year) if entry.year in years else -len(years),
+            history.entities.get(entry.entity_id, 0) if entry.kind != HEAD else 0,
+            entry.year is not None or entry.kind == FULL and entries[0].year is None,
+            0 if entry.in_series and entry.rank < entries[0].rank else -entry.kind,
+            entry.in_series,
+            # "Alien" is not "A Lien", but a stray apostrophe or numeral tells little.
+            len(entry.folded) == size,
+            entry.article == article if article in ARTICLES else True,
+            -entry.rank[0],
+            article is None or article in ARTICLES or not entry.article,
+        )
+
+    best = max(entries, key=preference)
+    # Catalogues list some works twice. The fuller spelling then stands for both.
+    twins = [e for e in entries if e.year and (e.year, e.kind, e.rank[0]) == (best.year, best.kind, best.rank[0])]
+    if len(twins) < 2 or best.entity_id in history.entities:
+        return best
+    return max(twins, key=lambda entry: len(entry.article + "".join(entry.words)))
+
+
+def _instalment(passage: Passage, word: int) -> int | None:
+    """The number, if this word makes the title before it a sequel, and does not count "2 times"."""
+    words, gaps = passage.words, passage.gaps
+    if word == len(words) or words[word].key not in _SEQUEL_NUMBERS or gaps[word] not in (" ", ""):
+        return None
+    if words[word].shape == LOWER or words[word].folded == "v":
+        return None
+    counts = word + 1 < len(words) and (gaps[word + 1] in ("/", ".", ":") or words[word + 1].folded in _COUNTED)
+    return None if counts else int(words[word].key[0])
+
+
+def _sequel(entries: list[Entry], number: int) -> list[Entry]:
+    """In a series whose sequels have subtitles and no numbers, the one that came out at this place."""
+    works = sorted({entry.year: entry for entry in entries if entry.year and entry.kind in (FULL, HEAD)}.items())
+    series = [entry for _, entry in works]
+    unbroken = [entry.kind for entry in series[:number]] == [FULL] + [HEAD] * (number - 1)
+    return series[number - 1 : number] if unbroken else []
 
 
 def _bracketed_year(passage: Passage, word: int) -> bool:

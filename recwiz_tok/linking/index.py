@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import chain
 from typing import NamedTuple
@@ -13,13 +13,14 @@ from rapidfuzz.distance import OSA
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.linking.memo import Memo
-from recwiz_tok.linking.names import FULL, parse_name
+from recwiz_tok.linking.names import FULL, SUBTITLE, parse_name
 from recwiz_tok.linking.words import ARTICLES, NUMBER_END, fold, split_words, word_keys, words_of
 
 _LAST = "\U0010ffff"
 _NUMBERS = re.compile(rf"\d+{NUMBER_END}")
 # A short form that more names share, such as "The Movie", identifies none of them.
 _MAX_SHARING = 16
+_SERIES_SIZE = 3
 # Bounds the work of one search for near spellings, whatever the catalogue's size.
 _MAX_COMPARED = 2_000
 
@@ -28,11 +29,13 @@ class Entry(NamedTuple):
     """One form of one entity's name. Entries sort best first."""
 
     kind: int
-    obscurity: float
-    row: int
+    # Less is better: by popularity, then the newest, the least qualified, and the catalogue's order.
+    rank: tuple[float, int, int, int]
     entity_id: int
     year: int | None
     is_item: bool
+    # A subtitle in a series of several works, which people use as freely as a title.
+    in_series: bool
     article: str
     # The rest leave the article out.
     words: list[str]
@@ -50,6 +53,7 @@ class NameIndex:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._is_item = catalog.is_item(catalog.ids)
+        self._popularities = [] if catalog.popularity is None else sorted(catalog.popularity.tolist())
         self._word_keys = word_keys()
         self.rows: dict[str, tuple[int, ...]] = {}
         self.vocabulary: set[str] = set()
@@ -104,8 +108,21 @@ class NameIndex:
                         parts = parts[2:] if article else parts
                         words = parts[1::2]
                         written = article, words, list(map(fold, words)), parts[2:-1:2]
-                        entries.append(Entry(kind, obscurity, row, entity_id, year, bool(self._is_item[row]), *written))
-        return sorted(entries, key=lambda entry: entry[:3])
+                        rank = obscurity, -(year or 0), len(self._catalog.names[row]), row
+                        in_series = kind == SUBTITLE and self._is_series(forms[0][0].removesuffix(form))
+                        is_item = bool(self._is_item[row])
+                        entries.append(Entry(kind, rank, entity_id, year, is_item, in_series, *written))
+        return sorted(entries, key=lambda entry: entry[:2])
+
+    def _is_series(self, head: str) -> bool:
+        return len(self.rows.get(self.key_of(head), ())) >= _SERIES_SIZE
+
+    def fame(self, entry: Entry) -> float:
+        """From -1 for the least popular entity to 1 for the most; 0 without popularity."""
+        if not (count := len(self._popularities)):
+            return 0.0
+        popularity = -entry.rank[0]
+        return (bisect_left(self._popularities, popularity) + bisect_right(self._popularities, popularity)) / count - 1
 
     def begins_a_key(self, start: str) -> bool:
         return self.keys[bisect_left(self.keys, start)].startswith(start)

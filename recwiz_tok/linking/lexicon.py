@@ -20,10 +20,10 @@ MAYBE_MISSPELT = 6.2
 _CUE_GROUPS = {
     "movie": "film flick book novel album song game product model title",
     "movies": "films flicks books novels albums songs games products models titles",
-    "watch": "rewatch play buy order stream",
-    "watched": "rewatched played bought ordered streamed finished wrote authored",
+    "watch": "rewatch buy order stream",
+    "watched": "rewatched bought ordered streamed finished wrote authored",
     "seen": "read",
-    "watching": "rewatching reading playing buying using",
+    "watching": "rewatching reading buying using",
     "directed": "written published",
     "actor": "actress author writer singer",
     "favorite": "favourite fav fave",
@@ -37,6 +37,8 @@ class Word(NamedTuple):
     opens: bool
     folded: str
     cue: str
+    # The feature that it adds to spans nearby.
+    topic: str
     shape: str
     # "given" name, other "proper" word, "rare" word, "common" word or "function" word.
     sort: str
@@ -84,12 +86,13 @@ class Lexicon:
             sort = "proper"
         else:
             sort = "function" if rarity < 3 else "common" if rarity < 5.7 else "rare"
+        topic = f"near {cue if shape != CAPITAL or sort in ('function', 'common') else sort.upper()}"
         opens = bool(key) and self._index.begins_a_key(key)
         if rarity >= MAYBE_MISSPELT and not opens and key not in self._index.vocabulary:
             for meant in self._index.near_words(key)[:1]:
                 rarity = self._rarities.get(meant, UNHEARD_OF)
-                return Word(meant, self._index.begins_a_key(meant), folded, cue, shape, sort, rarity, True)
-        return Word(key, opens, folded, cue, shape, sort, rarity, False)
+                return Word(meant, self._index.begins_a_key(meant), folded, cue, topic, shape, sort, rarity, True)
+        return Word(key, opens, folded, cue, topic, shape, sort, rarity, False)
 
     def phrase_rarity(self, phrase: str) -> float:
         """Of characters from a script without spaces, read as one word."""

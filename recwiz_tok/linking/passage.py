@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from recwiz_tok.linking.index import Entry
-from recwiz_tok.linking.lexicon import Word
+from recwiz_tok.linking.lexicon import LOWER, Word
+
+_STYLE_SAMPLE = 400
 
 
 class Passage(NamedTuple):
@@ -16,8 +18,16 @@ class Passage(NamedTuple):
     written: list[str]
     words: list[Word]
     gaps: list[str]
-    # "lower" or "upper" when the writer's case says nothing, else "mixed".
-    style: str
+
+    @property
+    def style(self) -> str:
+        """How carefully the turn is typed, which says how much a missing capital means."""
+        opening = self.text[:_STYLE_SAMPLE]
+        if opening.islower() or opening.isupper():
+            return "lower" if opening.islower() else "upper"
+        if self.words[0].shape == LOWER and self.written[0][0] != "I" or " i " in opening:
+            return "loose"
+        return "careful" if self.gaps[-1].strip() else "unpunctuated"
 
 
 class Span(NamedTuple):
