@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.names import OWN_IDS, one_spaced
+from recwiz_tok.files.names import OWN_IDS, name_key
 from recwiz_tok.ragged import Array
 
 MAX_ID = 2**62
@@ -124,7 +124,7 @@ class Catalog:
         sheet: str | None = None,
         id_column: str | None = None,
         name_column: str | None = None,
-        alias_column: str | None = None,
+        aliases_column: str | None = None,
     ) -> Catalog:
         """Read `entity2id.json`, `id2entity.json`, a name on each line, a table, or what `save` wrote.
 
@@ -134,7 +134,7 @@ class Catalog:
         from recwiz_tok.files.json_values import parse_json
         from recwiz_tok.files.text import read_document
 
-        columns = {"id": id_column, "name": name_column, "alias": alias_column}
+        columns = {"id": id_column, "name": name_column, "aliases": aliases_column}
         arguments = catalog_arguments(Path(path), encoding, sheet, columns)
         if items is not None:
             arguments["items"] = parse_json(read_document(Path(items), encoding), Path(items), list[int | str])
@@ -242,15 +242,15 @@ class Catalog:
         return dict(zip(self.ids.tolist(), self.names, strict=True))
 
     @cached_property
-    def _oddly_spaced(self) -> dict[str, int]:
-        return {spaced: i for name, i in reversed(self.entity2id.items()) if (spaced := one_spaced(name)) != name}
+    def _by_key(self) -> dict[str, int]:
+        return {key: i for name, i in reversed(self.entity2id.items()) if (key := name_key(name)) != name}
 
     def id_of(self, name: str) -> int | None:
-        """The entity with this name or alias. Doubled spaces, which public tables have, do not count."""
+        """The entity with this name or alias. Doubled spaces and decomposed accents do not count."""
         if (found := self.entity2id.get(name)) is not None:
             return found
-        name = one_spaced(name)
-        return self.entity2id.get(name, self._oddly_spaced.get(name))
+        name = name_key(name)
+        return self.entity2id.get(name, self._by_key.get(name))
 
     @cached_property
     def _order(self) -> Array:

@@ -17,7 +17,7 @@ _COLUMNS = {
     "items": "the items that a message mentions",
     "entities": "its other entities",
 }
-_CATALOG_COLUMNS = ("id", "name", "alias")
+_CATALOG_COLUMNS = ("id", "name", "aliases")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:

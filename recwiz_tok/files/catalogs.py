@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.columns import cell_list, cell_text, missing_column, plain_name, prefer
-from recwiz_tok.files.json_values import looks_like_json, parse_json
+from recwiz_tok.files.columns import cell_id, cell_list, cell_text, missing_column, plain_name, prefer
+from recwiz_tok.files.json_values import LINES_SUFFIXES, looks_like_json, parse_json
 from recwiz_tok.files.names import OWN_IDS, dbpedia, one_spaced, redial_aliases
 from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
-from recwiz_tok.files.text import Lines, check_document_size, read_document, read_head, suffix_of
+from recwiz_tok.files.text import Lines, check_can_be_held, read_document, read_head, suffix_of
 
 _OUTSIDE = {
     "redial": ("redial", "redialid"),
@@ -33,14 +33,15 @@ CATALOG_COLUMNS = {
         *("title", "name", "moviename", "movietitle", "entityname", "itemname", "productname", "booktitle"),
         *("producttitle", "filmtitle", "primarytitle", "entity", "item", "movie", "film", "product", "label"),
     ),
-    "alias": ("aliases", "alias", "aka", "synonyms", "othernames", "alternativetitles", "alttitles"),
+    "aliases": ("aliases", "alias", "aka", "synonyms", "othernames", "alternativetitles", "alttitles"),
     "popularity": ("popularity", "nbmentions", "mentions", "count", "frequency", "numvotes", "votecount", "votes"),
     "is_item": ("isitem", "recommendable"),
     **_OUTSIDE,
 }
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(\.0+)?")
-_GROUPED_NUMBER = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
+_WHOLE_NUMBER = re.compile("[0-9]{1,18}")
+# A number that can only be read with a decimal comma, such as 3,5 or 1.200.000.
+_CONTINENTAL = re.compile(r"[\d.]+,(\d\d?|\d{4,})|[\d.]+\.\d{3},\d+|\d+(\.\d{3}){2,}")
 _HEADERLESS = {
     re.compile(r"(\d+)::(.+?)(?:::.*)?"): ["id", "name"],
     re.compile(r"([^\t]+)\t(\d+)"): ["name", "id"],
@@ -62,29 +63,29 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
 def catalog_arguments(path: Path, encoding: str, sheet: str | None, given: Mapping[str, str | None]) -> dict[str, Any]:
     wanted = prefer(CATALOG_COLUMNS, given)
     binary = binary_kind(path)
-    check_document_size(path, path.stat().st_size)
+    check_can_be_held(path)
     if not binary and looks_like_json(read_head(path, encoding)):
         value = _json_value(path, read_document(path, encoding))
         if isinstance(value, dict) and isinstance(value.get("names"), list):
             return _saved(path, value)
         if isinstance(value, dict) and all(isinstance(entry, str | int | float | None) for entry in value.values()):
             return _from_mapping(path, value)
-        table = table_of_records(enumerate(_json_records(value), 1), wanted, "entry")
+        table = table_of_records(enumerate(_json_records(value), 1), wanted, "entry", ("aliases", "popularity"))
     else:
         if suffix_of(path) == ".json":
             parse_json(read_document(path, encoding), path, dict)
         table = open_table(path, wanted, encoding, sheet)
         if not binary and suffix_of(path) not in (".csv", ".tsv") and len(table.columns) < 2:
             return _from_lines(path, encoding)
-    for field, name in ({"name": "?"} | dict(filter(lambda pair: pair[1], given.items()))).items():
-        if field not in table.columns:
-            what = "the names" if name == "?" else repr(name)
-            raise missing_column(path, table.header, what, f"{field}_column= (--catalog-{field}-column)")
+    for field, name in given.items():
+        if field not in table.columns and (name or field == "name"):
+            what = repr(name) if name else "the names"
+            raise missing_column(path, table.header, what, f"--catalog-{field}-column ({field}_column=)")
     return _from_table(path, table)
 
 
 def _json_value(path: Path, document: bytes) -> Any:
-    if suffix_of(path) not in (".jsonl", ".ndjson"):
+    if suffix_of(path) not in LINES_SUFFIXES:
         return parse_json(document, path)
     lines = enumerate(document.splitlines(), 1)
     return [parse_json(line, f"{path}, entry {number}") for number, line in lines if line.strip()]
@@ -129,20 +130,24 @@ def _from_lines(path: Path, encoding: str) -> dict[str, Any]:
     pairs = lines[1:] if len(lines) > 1 and lines[0][1] == str(len(lines) - 1) else lines
     for pattern, header in _HEADERLESS.items():
         if pairs and all(pattern.fullmatch(text) for _, text in pairs):
-            rows = ((number, pattern.findall(text)[0], None) for number, text in pairs)
+            rows = ((number, match.groups(), None) for number, text in pairs if (match := pattern.fullmatch(text)))
             return _from_table(path, Table(header, {name: i for i, name in enumerate(header)}, rows, "line", float))
     return _from_table(path, Table(["name"], {"name": 0}, ((n, [text], None) for n, text in lines), "line", float))
 
 
-def _popularity(cell: Any) -> float:
-    text = cell_text(cell).strip() or "0"
-    try:
-        number = float(text.replace(",", "") if _GROUPED_NUMBER.fullmatch(text) else text.replace(",", "."))
-    except ValueError:
-        number = -1
-    if not 0 <= number < math.inf:
-        raise InputError(f"the popularity {text[:40]!r} is not a number, 0 or more")
-    return number
+def _popularity(cells: list[tuple[int, str]], where: str) -> list[float]:
+    """The whole column decides whether a point or a comma marks the thousands."""
+    thousands, decimal = ".," if any(_CONTINENTAL.fullmatch(text[:40]) for _, text in cells) else ",."
+    grouping = re.compile(rf"(?<=\d)[{thousands}\s'](?=\d{{3}}(?!\d))")
+    numbers = []
+    for row, text in cells:
+        try:
+            numbers.append(float(grouping.sub("", text).replace(decimal, ".") or 0))
+        except ValueError:
+            numbers.append(-1)
+        if not 0 <= numbers[-1] < math.inf:
+            raise InputError(f"{where} {row}: the popularity {text[:40]!r} is not a number, 0 or more")
+    return numbers
 
 
 def _is_item(cell: Any) -> bool:
@@ -175,11 +180,11 @@ def _from_table(path: Path, table: Table, as_written: bool = False) -> dict[str,
                 raise InputError(problem)
             name = cell_text(cells[columns["name"]])
             name = name if as_written else one_spaced(name)
-            keys = {kind: key for kind, at in outside_columns.items() if (key := cell_text(cells[at]).strip())}
-            identity = cell_text(cells[columns["id"]]).strip() if "id" in columns else (name, *keys.values())
+            keys = {kind: key for kind, at in outside_columns.items() if (key := cell_id(cells[at]))}
+            identity = cell_id(cells[columns["id"]]) if "id" in columns else (name, *keys.values())
             if not identity or not (name or as_written):
                 raise InputError(f"the {'name' if identity else 'id'} is empty")
-            others = cell_list(cells[columns["alias"]]) if "alias" in columns else []
+            others = cell_list(cells[columns["aliases"]]) if "aliases" in columns else []
             if source == "redial":
                 others += redial_aliases(name)
             if resource := dbpedia(name):
@@ -188,7 +193,8 @@ def _from_table(path: Path, table: Table, as_written: bool = False) -> dict[str,
             place = places.setdefault(identity, len(places))
             if place == len(names):
                 names.append(name)
-                popularity.append(_popularity(cells[columns["popularity"]]) if "popularity" in columns else 0)
+                if "popularity" in columns:
+                    popularity.append((number, cell_text(cells[columns["popularity"]]).strip()))
                 items.append("is_item" not in columns or _is_item(cells[columns["is_item"]]))
             elif name != names[place]:
                 if not as_written:
@@ -205,7 +211,7 @@ def _from_table(path: Path, table: Table, as_written: bool = False) -> dict[str,
 
     ids = list(range(len(names)))
     if "id" in columns:
-        numbers = [int(match[1]) for match in map(_WHOLE_NUMBER.fullmatch, places) if match]
+        numbers = [int(match[0]) for match in map(_WHOLE_NUMBER.fullmatch, places) if match]
         if len(set(numbers)) == len(ids):
             ids = numbers
         elif as_written and numbers:
@@ -219,5 +225,5 @@ def _from_table(path: Path, table: Table, as_written: bool = False) -> dict[str,
         "aliases": {ids[place]: list(dict.fromkeys(others)) for place, others in aliases.items()},
         "outside_ids": {kind: {key: ids[at] for key, at in keys.items()} for kind, keys in outside.items()},
         "items": [entity_id for entity_id, item in zip(ids, items, strict=True) if item],
-        "popularity": popularity if "popularity" in columns else None,
+        "popularity": _popularity(popularity, f"{path}, {table.unit}") if popularity else None,
     }

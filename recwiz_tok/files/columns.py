@@ -36,8 +36,8 @@ def find_columns(header: Iterable[str], wanted: Wanted) -> dict[str, int]:
         places.setdefault(plain_name(name[:200]), place)
     found = {}
     for field, names in wanted.items():
-        if (name := next((name for name in names if name in places), None)) is not None:
-            found[field] = places.pop(name)
+        if present := [name for name in names if name in places]:
+            found[field] = places.pop(present[0])
     return found
 
 
@@ -55,6 +55,12 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, list | dict):
         raise InputError(f"a cell holds {str(cell)[:60]} where one value belongs")
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def cell_id(cell: Any) -> str:
+    """An id as written, leading zeros and all, less the ".0" that a data frame gives to whole numbers."""
+    text = cell_text(cell).strip()
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
 
 
 def cell_list(cell: Any) -> list[str]:

@@ -17,6 +17,9 @@ from recwiz_tok.files.text import count_line_ends, wrong_encoding
 # What decoding raises on bad input. ValueError covers InputError and UnicodeError.
 BAD_JSON = (msgspec.MsgspecError, ValueError, RecursionError, OverflowError)
 
+LINES_SUFFIXES = (".jsonl", ".ndjson")
+JSON_SUFFIXES = (".json", *LINES_SUFFIXES)
+
 _BYTE_POSITION = re.compile(r" \(byte (\d+)\)")
 _STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = 2**20
@@ -50,12 +53,12 @@ def check_depths(records: Sequence[bytes]) -> None:
     openers = np.flatnonzero(np.frombuffer(b"".join(records), np.uint8) | 0x20 == ord("{"))
     ends = np.cumsum(np.fromiter(map(len, records), np.int64, len(records)))
     for index in np.flatnonzero(np.diff(np.searchsorted(openers, ends), prepend=0) > limits.MAX_JSON_DEPTH):
-        check_depth(records[index])
+        check_depth(records[int(index)])
 
 
 def cause_of(error: BaseException) -> str:
     """One of `BAD_JSON` in the user's terms."""
-    if isinstance(error, UnicodeDecodeError):
+    if isinstance(error, UnicodeDecodeError) or str(error).startswith("Invalid UTF-8"):
         return wrong_encoding()
     if isinstance(error, RecursionError):
         return _too_deep()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from urllib.parse import unquote
 
 # The outside ids under this name are a table's own, kept when they could not serve as entity ids as written.
@@ -13,6 +14,11 @@ _DBPEDIA = re.compile(r"<?https?://dbpedia\.org/resource/([^\s<>]+)>?")
 
 def one_spaced(text: str) -> str:
     return " ".join(text.split())
+
+
+def name_key(name: str) -> str:
+    """Equal for names that look the same: spacing, and how accents are stored, do not count."""
+    return unicodedata.normalize("NFC", one_spaced(name))
 
 
 def dbpedia(name: str) -> tuple[str, str] | None:

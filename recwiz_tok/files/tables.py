@@ -34,11 +34,13 @@ class Table(NamedTuple):
 
 
 def binary_kind(path: Path) -> str | None:
-    """ "parquet", "xlsx", or None for text."""
+    """Either "parquet" or "xlsx"; None for text."""
     with reading(path) as file:
         magic = file.read(4)
     if magic == b"\xd0\xcf\x11\xe0":
         raise InputError(f"{path} is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+    if magic in (b"\x28\xb5\x2f\xfd", b"\xfd7zX", b"BZh9"):
+        raise InputError(f"{path} is compressed, but not with gzip; unpack it first")
     if magic[:1] == b"\x80":
         raise InputError(f"{path} looks like a pickle, which can run code and is never loaded; save it as JSON")
     return {b"PAR1": "parquet", b"PK\x03\x04": "xlsx"}.get(magic)
@@ -62,12 +64,13 @@ def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str |
     return _below_header(path, rows, wanted, "line", lambda: lines.done)
 
 
-def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def delimited_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
     """The rows of CSV text. After a stray quote, reading goes on from the next line."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
     source = iter(lines)
     taken: list[str] = []
     returned: deque[str] = deque()
+    number, reread = 1, 0
 
     def feed() -> Iterator[str]:
         size = 0
@@ -75,27 +78,23 @@ def delimited_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
             size = len(line) + (size if taken else 0)
             taken.append(line)
             if size > limits.MAX_RECORD_BYTES:
-                return
+                raise InputError(f"{lines.path}, line {number}: {record_too_long()}; is a quote never closed?")
             yield line
 
-    number, reread = 1, 0
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t"):
                 yield number, cells, None
                 number += len(taken)
                 taken.clear()
-            if not taken:
-                return
-            problem: str | None = record_too_long()
+            return
         except csv.Error:
             # Most programs write TSV without quoting, so there a quote that fits no quoted cell is text.
             problem = None if delimiter == "\t" else 'a quoted cell is not closed properly; write " as "" inside one'
         yield number, taken[0].rstrip("\r\n").split(delimiter), problem
         # Quotes can be laid so that every line opens a cell that runs to the end. This keeps that linear.
         if (reread := reread + len(taken) - 1) > 10 * (number + len(taken)):
-            yield number, [""], "too many quoted cells are never closed; the rest of the file cannot be read"
-            return
+            raise InputError(f"{lines.path}, line {number}: a quoted cell is not closed, like many before it")
         number += 1
         returned.extendleft(reversed(taken[1:]))
         taken.clear()
@@ -209,14 +208,16 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     return _below_header(path, rows(sheet), wanted, "row", lambda: 0.0)
 
 
-def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: str) -> Table:
-    """Numbered dictionaries as a table. A record that could not be decoded is given as its error."""
+def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: str, optional: Iterable[str]) -> Table:
+    """Numbered dictionaries as a table. A record that could not be decoded is given as its error.
+
+    The header comes from the first records, and from the `optional` keys, which may first appear far down.
+    """
     records = iter(records)
     head = list(islice(records, 1_000))
     header = list(dict.fromkeys(key for _, record in head if isinstance(record, dict) for key in record))
     columns = find_columns(header, wanted)
-    # An optional key may first appear far down, so its usual spellings get a column too.
-    header += [field for field in wanted if field not in columns and plain_name(field) in wanted[field]]
+    header += [key for key in optional if key not in columns and plain_name(key) in wanted[key]]
 
     def rows() -> Iterator[Row]:
         for number, record in chain(head, records):

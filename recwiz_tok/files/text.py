@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from recwiz_tok import limits
 from recwiz_tok.errors import InputError
 
@@ -65,7 +67,8 @@ def wrong_encoding(encoding: str = "UTF-8") -> str:
 
 
 def count_line_ends(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    feeds = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    return feeds + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
 def _codec(encoding: str) -> str:
@@ -145,13 +148,22 @@ def read_head(path: Path, encoding: str) -> bytes:
     return bytes(head)
 
 
-def read_document(path: Path, encoding: str) -> bytes:
-    """A whole file as UTF-8 bytes."""
-    pieces, total = [], 0
+def _document_pieces(path: Path, encoding: str) -> Iterator[bytes]:
+    total = 0
     for piece, _ in _pieces(path, encoding, 2**20):
         check_document_size(path, max(path.stat().st_size, total := total + len(piece)))
-        pieces.append(piece)
-    return b"".join(pieces)
+        yield piece
+
+
+def read_document(path: Path, encoding: str) -> bytes:
+    """A whole file as UTF-8 bytes."""
+    return b"".join(_document_pieces(path, encoding))
+
+
+def check_can_be_held(path: Path) -> None:
+    """For a file that is read as a stream but ends up in memory whole."""
+    for _ in _document_pieces(path, "utf-8"):
+        pass
 
 
 def suffix_of(path: Path) -> str:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import gc
+import io
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +30,18 @@ SKIPPED = "bad dialogues skipped"
 _RUN = 32
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes many objects and no cycles, so looking for cycles meanwhile would only slow it down."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
 @dataclass(frozen=True, repr=False)
 class Block:
     """Some dialogues of one source, still unparsed. The sizes of a file's blocks add up to its size."""
@@ -43,25 +59,29 @@ class Block:
         draft = self.draft()
         return draft.bind(merge_catalogs([DerivedCatalog(draft.entities)]) if catalog is None else catalog)
 
+    @_collector_paused()
     def catalog(self) -> Catalog:
         """The entities in this block, for `merge_catalogs`."""
         quick = READERS[self.layout.reader].entities
         # Only a full read can tell which records would be skipped.
         if quick and not self.layout.options.skip_bad:
             try:
-                return DerivedCatalog(quick(list(filter(bytes.strip, self._records())), self.layout))
+                return DerivedCatalog(quick(list(filterfalse(bytes.isspace, self._records())), self.layout))
             except BAD_JSON:
                 pass
         return DerivedCatalog(self.draft().entities)
 
+    @_collector_paused()
     def draft(self) -> Draft:
         records = self._records()
         try:
-            return self._parse(list(filter(bytes.strip, records)))
+            return self._parse(list(filterfalse(bytes.isspace, records)))
         except BAD_JSON:
             pass
         lines = range(self.lines[0], self.lines[0] + len(records)) if isinstance(self.data, bytes) else self.lines
-        numbered = [(line, record) for line, record in zip(lines, records, strict=True) if record.strip()]
+        numbered = [
+            (line, record.rstrip()) for line, record in zip(lines, records, strict=True) if not record.isspace()
+        ]
         good = [
             record for start in range(0, len(numbered), _RUN) for record in self._good(numbered[start : start + _RUN])
         ]
@@ -72,7 +92,8 @@ class Block:
     def _records(self) -> Sequence[bytes]:
         if not isinstance(self.data, bytes):
             return self.data
-        return self.data.splitlines() if b"\r" in self.data else self.data.split(b"\n")
+        # readlines is the faster, but does not end a line at a lone "\r".
+        return self.data.splitlines(keepends=True) if b"\r" in self.data else io.BytesIO(self.data).readlines()
 
     def _parse(self, records: Sequence[bytes]) -> Draft:
         if max(map(len, records), default=0) > limits.MAX_RECORD_BYTES:
@@ -107,6 +128,8 @@ def iter_blocks(
         blocks = gather(str(path), records, block_bytes)
     size, counted = path.stat().st_size, 0
     current = next(blocks, None)
+    if not current and not options.skip_bad:
+        raise InputError(f"{path} holds no dialogues; if it may be empty, pass --skip-bad (skip_bad=True)")
     while current:
         (block, done), current = current, next(blocks, None)
         reached = min(round(done * size), size) if current else size

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, count
 from typing import Annotated, Any
 
 import msgspec
@@ -23,16 +23,19 @@ _KINDS = (*ROLES, "system", "tool")
 _Position = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 
 
-class _Mention(msgspec.Struct, gc=False):
-    # Unset means "look for it"; null means that the text does not name it.
-    start: _Position | msgspec.UnsetType | None = msgspec.UNSET
-    end: _Position | None = None
+class _Named(msgspec.Struct, frozen=True, gc=False):
     entity: str | None = None
     name: str | None = None
     entity_id: int | str | None = None
     id: int | str | None = None
-    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     item: bool | None = None
+
+
+class _Mention(_Named, frozen=True, gc=False):
+    # Unset means "look for it"; null means that the text does not name it.
+    start: _Position | msgspec.UnsetType | None = msgspec.UNSET
+    end: _Position | None = None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 class _Part(msgspec.Struct, gc=False):
@@ -40,7 +43,7 @@ class _Part(msgspec.Struct, gc=False):
 
 
 @lru_cache(32)
-def _decoder(keys: tuple[tuple[str, str], ...]) -> msgspec.json.Decoder[Any]:
+def _decoder(keys: tuple[tuple[str, str], ...], only_entities: bool = False) -> msgspec.json.Decoder[Any]:
     """A decoder for one file's key names."""
     named = dict(keys)
 
@@ -48,20 +51,26 @@ def _decoder(keys: tuple[tuple[str, str], ...]) -> msgspec.json.Decoder[Any]:
         taken = {named[field] for field in (*required, *optional) if field in named}
         # A key that the user gave another job cannot keep its usual one.
         unused = {field: f"({field})" for field in optional if field in taken and field not in named}
-        fields = [*required.items(), *((field, kind | None, None) for field, kind in optional.items())]
+        fields: list[Any] = [*required.items(), *((field, kind | None, None) for field, kind in optional.items())]
         return msgspec.defstruct(name, fields, rename=named | unused, gc=False)
 
     names = list[str | None] | str
-    message = struct(
-        "Message",
-        {"role": str | int},
-        {"text": str | list[_Part], "mentions": list[_Mention], "items": names, "entities": names}
-        | {"info": dict[str, Any], "tool_calls": list[Any], "function_call": dict[str, Any]},
-    )
+    optional: dict[str, Any] = {
+        "items": names,
+        "entities": names,
+        "tool_calls": list[Any],
+        "function_call": dict[str, Any],
+    }
+    if only_entities:
+        optional |= {"mentions": list[_Named]}
+    else:
+        optional |= {"text": str | list[_Part], "mentions": list[_Mention], "info": dict[str, Any]}
+    message = struct("Message", {"role": str | int}, optional)
     if "messages" not in named:
-        return msgspec.json.Decoder(list[message])  # type: ignore[valid-type]
+        return msgspec.json.Decoder(list[message], strict=False)  # type: ignore[valid-type]
     optional = {"dialogue": str | int, "system": str, "system_prompt": str, "info": dict[str, Any]}
-    return msgspec.json.Decoder(struct("Dialogue", {"messages": list[message]}, optional))  # type: ignore[valid-type]
+    optional = {} if only_entities else optional
+    return msgspec.json.Decoder(struct("Dialogue", {"messages": list[message]}, optional), strict=False)  # type: ignore[valid-type]
 
 
 def _text(message: Any, notes: Counter[str]) -> str | None:
@@ -75,6 +84,11 @@ def _text(message: Any, notes: Counter[str]) -> str | None:
     return "\n".join(texts)
 
 
+def _identities(mentions: Iterable[_Named]) -> list[tuple[str | None, int | str | None, bool | None]]:
+    return [(m.entity or m.name, m.id if m.entity_id is None else m.entity_id, m.item) for m in mentions]
+
+
+@lru_cache(2**15)
 def _entity(name: str | None, key: int | str | None, item: bool | None) -> Entity:
     if not name and key in (None, ""):
         raise InputError("a mention has neither an entity name nor an id")
@@ -82,32 +96,31 @@ def _entity(name: str | None, key: int | str | None, item: bool | None) -> Entit
     return entity if key is None else Entity(name or "", str(key), "", entity.dbpedia, entity.item)
 
 
-def _locate_labels(message: Any, text: str) -> None:
-    """Give a span, or null, to the message's mentions that have no position and to its `items` and `entities`."""
-    items, entities = (cell_list(names) for names in (message.items, message.entities))
+def _located(message: Any, text: str) -> list[_Mention]:
+    """The message's mentions, `items` and `entities`, each with a span or null."""
     mentions = message.mentions or []
+    placed = [mention for mention in mentions if mention.start is not msgspec.UNSET]
+    loose = [mention for mention in mentions if mention.start is msgspec.UNSET]
     listed = {mention.entity or mention.name for mention in mentions}
-    labels = (entity for entity, _ in labels_of(items, entities) if entity.name not in listed)
-    message.mentions = mentions + [_Mention(entity=label.dbpedia or label.name, item=label.item) for label in labels]
-    loose = [mention for mention in message.mentions if mention.start is msgspec.UNSET]
-    taken = [(mention.start, mention.end) for mention in mentions if mention.start is not msgspec.UNSET]
+    labels = labels_of(cell_list(message.items), cell_list(message.entities))
+    loose += [_Mention(label.dbpedia or name, item=label.item) for label, name in labels if name not in listed]
     names = [Entity.named(mention.entity or mention.name or "").name for mention in loose]
-    for mention, span in zip(loose, locate(text, names, taken), strict=True):
-        mention.start, mention.end = span
+    spans = locate(text, names, [(mention.start, mention.end) for mention in placed])
+    return placed + [
+        msgspec.structs.replace(m, start=start, end=end) for m, (start, end) in zip(loose, spans, strict=True)
+    ]
 
 
 def read(records: Sequence[bytes], layout: Layout) -> Draft:
     """Columns are built for the whole block at once; only unusual messages get a look of their own."""
     decoded = list(map(_decoder(tuple(layout.keys.items())).decode, records))
-    ids: list[str | None]
+    ids: list[Any] = [None] * len(decoded)
+    prompts, dialogue_info, conversations = ids.copy(), ids.copy(), decoded
     if "messages" in layout.keys:
         conversations = [record.messages for record in decoded]
         ids = [None if record.dialogue is None else str(record.dialogue) for record in decoded]
         prompts = [record.system if record.system_prompt is None else record.system_prompt for record in decoded]
         dialogue_info = [record.info for record in decoded]
-    else:
-        conversations = decoded
-        ids, prompts, dialogue_info = ([None] * len(decoded) for _ in range(3))
     messages = list(chain.from_iterable(conversations))
     offsets = offsets_of(lengths_of(conversations))
     speakers, texts = [message.role for message in messages], [message.text for message in messages]
@@ -130,23 +143,18 @@ def read(records: Sequence[bytes], layout: Layout) -> Draft:
         messages, texts = (list(compress(column, spoken.tolist())) for column in (messages, texts))
         offsets, kinds = offsets_of(spoken)[offsets], kinds[spoken]
 
-    rows_with = [row for row, m in enumerate(messages) if m.mentions or m.items or m.entities or m.info]
+    listed = [message.mentions or () for message in messages]
     turn_info: list[Any] = [None] * len(messages)
-    counts, mentions = [], []
-    for row in rows_with:
-        message = messages[row]
-        if message.items or message.entities:
-            _locate_labels(message, texts[row])
-        for mention in message.mentions or ():
-            if mention.start is msgspec.UNSET:
-                _locate_labels(message, texts[row])
-        if message.info:
-            turn_info[row] = {key: v if isinstance(v, list) else [v] for key, v in message.info.items()}
-        counts.append(len(message.mentions or ()))
-        mentions += message.mentions or ()
-    mention_counts = np.zeros(len(messages), np.int64)
-    mention_counts[rows_with] = counts
-    written = [(m.entity or m.name, m.id if m.entity_id is None else m.entity_id, m.item) for m in mentions]
+    to_locate = {row for row in compress(count(), listed) for m in listed[row] if m.start is msgspec.UNSET}
+    for row in compress(count(), [m.items or m.entities or m.info for m in messages]):
+        if messages[row].items or messages[row].entities:
+            to_locate.add(row)
+        if info := messages[row].info:
+            turn_info[row] = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
+    for row in to_locate:
+        listed[row] = _located(messages[row], texts[row])
+    mentions = list(chain.from_iterable(listed))
+    written = _identities(mentions)
     places = {identity: place for place, identity in enumerate(dict.fromkeys(written))}
     corpus = Corpus(
         NO_CATALOG,
@@ -157,7 +165,7 @@ def read(records: Sequence[bytes], layout: Layout) -> Draft:
         texts=texts,
         roles=kinds,
         turn_info=turn_info,
-        mention_offsets=offsets_of(mention_counts),
+        mention_offsets=offsets_of(lengths_of(listed)),
         starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
         ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
         entity_ids=np.fromiter(map(places.__getitem__, written), np.int64, len(written)),
@@ -168,8 +176,12 @@ def read(records: Sequence[bytes], layout: Layout) -> Draft:
 
 
 def entities(records: Sequence[bytes], layout: Layout) -> Iterable[Entity]:
-    data = b"".join(records)
-    keys = ("mentions", layout.keys.get("items", "items"), layout.keys.get("entities", "entities"))
-    # Plain chat has none of these keys. One that is written with escapes would show as \u006 or \u007.
-    marks = (b"\\u006", b"\\u007", *(f'"{key}"'.encode() if key.isascii() else b"" for key in keys))
-    return read(records, layout).entities if any(mark in data for mark in marks) else ()
+    decoded = map(_decoder(tuple(layout.keys.items()), only_entities=True).decode, records)
+    conversations = [record.messages for record in decoded] if "messages" in layout.keys else decoded
+    messages = [m for messages in conversations for m in messages if m.mentions or m.items or m.entities]
+    roles = layout.options.roles
+    plain = not any(m.items or m.entities or m.tool_calls or m.function_call for m in messages)
+    if plain and all(role_of(speaker, roles) in ROLES for speaker in {message.role for message in messages}):
+        mentions = set(chain.from_iterable(message.mentions for message in messages))
+        return [_entity(*identity) for identity in _identities(mentions)]
+    return read(records, layout).entities

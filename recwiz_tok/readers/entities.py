@@ -9,7 +9,7 @@ import numpy as np
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.names import OWN_IDS, dbpedia, one_spaced, redial_aliases
+from recwiz_tok.files.names import OWN_IDS, dbpedia, name_key, redial_aliases
 from recwiz_tok.ragged import Array
 
 
@@ -55,8 +55,10 @@ def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
             found = uris.get(uri)
         if found is None and uri:
             found = catalog.entity2id.get(uri)
-        if found is None and name:
+        if found is None and (name or not key):
             found = catalog.id_of(name)
+        if found is None and redial_id:
+            found = next(map(catalog.id_of, redial_aliases(name)), None)
         return -1 if found is None else found
 
     return np.fromiter(map(find, entities), np.int64, len(entities))
@@ -64,7 +66,7 @@ def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
 
 def _is_called(catalog: Catalog, entity_id: int, name: str) -> bool:
     known = catalog.id2entity[entity_id]
-    return known == name or one_spaced(known) == one_spaced(name) or name in catalog.aliases.get(entity_id, ())
+    return known == name or name_key(known) == name_key(name) or name in catalog.aliases.get(entity_id, ())
 
 
 class DerivedCatalog(Catalog):
@@ -104,10 +106,10 @@ def _catalog_arguments(entities: Iterable[Entity]) -> dict[str, Any]:
     group_of: dict[tuple[str, str], list[Entity]] = {}
     for entity in sorted(entities, key=lambda e: (not e.id, not e.redial, not e.dbpedia, not e.name, e)):
         named = (OWN_IDS, entity.id), ("redial", entity.redial), ("dbpedia", entity.dbpedia)
-        keys = [key for key in named if key[1]] + [("name", one_spaced(entity.name))]
+        keys = [key for key in named if key[1]] + [("name", name_key(entity.name))]
         if (group := group_of.get(keys[0])) is None:
             groups.append(group := [])
-        elif entity.id and entity.name and entity.name != group[0].name:
+        elif entity.id and entity.name and name_key(entity.name) != name_key(group[0].name):
             raise InputError(
                 f"the entity id {entity.id} is both {group[0].name!r} and {entity.name!r}, so the files come from "
                 "different catalogues; name the one to use with --catalog (catalog=)"
@@ -117,7 +119,7 @@ def _catalog_arguments(entities: Iterable[Entity]) -> dict[str, Any]:
             group_of.setdefault(key, group)
 
     groups.sort(key=lambda group: group[0])
-    next_id = max((group[0].number or 0 for group in groups if group[0].number is not None), default=-1) + 1
+    next_id = max((number for group in groups if (number := group[0].number) is not None), default=-1) + 1
     names: dict[int, str] = {}
     aliases, items = {}, []
     outside: dict[str, dict[str, int]] = {OWN_IDS: {}, "redial": {}, "dbpedia": {}}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from recwiz_tok import limits
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.names import one_spaced
 
-Span = tuple[int, int] | tuple[None, None]
+Span = tuple[int | None, int | None]
 
 _QUALIFIER = re.compile(r" ?\([^()]*\)$")
 # Letters and digits of the scripts that put spaces between words.
@@ -18,7 +20,7 @@ _INSIDE_WORD = re.compile(f"(?<={_WORD}){_WORD}")
 
 def _folded(text: str) -> str:
     """Lower case, with every character in its place."""
-    return text.replace("İ", "i").lower().replace("’", "'").replace("ς", "σ")
+    return text.replace("İ", "i").lower().replace("’", "'").replace("ς", "σ").replace("\xa0", " ").replace("\n", " ")
 
 
 def _occurrences(form: str, text: str) -> Iterator[int]:
@@ -46,8 +48,11 @@ def locate(text: str, names: Sequence[str], taken: Sequence[Span] = ()) -> list[
             used[first:end] = b"\1" * (end - first)
     wanted = []
     for place, name in enumerate(names):
-        form = _folded(" ".join(name.split()))
-        wanted += [(words, place) for words in dict.fromkeys((form, _QUALIFIER.sub("", form))) if words]
+        form = _folded(one_spaced(name))
+        forms = [form, _QUALIFIER.sub("", form)]
+        if not form.isascii():
+            forms += [unicodedata.normalize(way, words) for way in ("NFC", "NFD") for words in forms]
+        wanted += [(words, place) for words in dict.fromkeys(forms) if words]
     spans: list[Span] = [(None, None)] * len(names)
     searches = {form: _occurrences(form, text) for form, _ in wanted}
     for form, place in sorted(wanted, key=lambda pair: -len(pair[0])):

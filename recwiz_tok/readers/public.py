@@ -160,7 +160,7 @@ def read_crslab(records: Sequence[bytes], layout: Layout) -> Draft:
     """Tokens are joined by spaces. `@id` tokens become titles when a turn has one for each of its items."""
     builder = DraftBuilder(layout.options)
     for record in records:
-        row = msgspec.json.decode(record, type=_Crslab)
+        row = msgspec.json.decode(record, type=_Crslab, strict=False)
         if (turns := row.messages if row.dialog is None else row.dialog) is None:
             raise InputError("the record has no 'dialog'")
         for turn in turns:

@@ -15,6 +15,8 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.columns import find_columns
 from recwiz_tok.files.json_values import (
     BAD_JSON,
+    JSON_SUFFIXES,
+    LINES_SUFFIXES,
     array_elements,
     cause_of,
     check_depth,
@@ -24,6 +26,7 @@ from recwiz_tok.files.json_values import (
 )
 from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
 from recwiz_tok.files.text import Lines, iter_chunks, read_document, read_head, suffix_of
+from recwiz_tok.markup import SEP
 from recwiz_tok.readers import rows, tagged
 from recwiz_tok.readers.draft import Layout
 from recwiz_tok.readers.formats import recognise
@@ -49,21 +52,22 @@ def file_records(path: Path, options: ReadOptions) -> Records:
         head = read_head(path, options.encoding)
         if not head.strip():
             return Records(Layout("tagged", options), "line", iter(()))
-        if looks_like_json(head) or suffix_of(path) in (".json", ".jsonl", ".ndjson"):
+        if looks_like_json(head) or suffix_of(path) in JSON_SUFFIXES:
             return _json_file(path, head, options)
-    table = None if options.format == "tagged" and suffix_of(path) == ".txt" else table_of(path, options)
-    if not binary_kind(path) and (table is None or (len(table.columns) < 2 and "messages" not in table.columns)):
         sample = head[:_SAMPLE_BYTES].decode(errors="replace")
-        if options.format == "tagged" or (not options.format and tagged.is_tagged(sample.splitlines(), options)):
+        if _is_tagged_text(path, sample, options):
             lines = Lines(path, options.encoding)
-            dialogues = tagged.text_records(lines, "<sep>" in sample, options, path)
-            return Records(Layout("tagged", options), "line", ((*dialogue, lines.done) for dialogue in dialogues))
-    assert table is not None
-    return _table(path, table, options)
+            dialogues = tagged.text_records(lines, SEP in sample, options)
+            return Records(Layout("tagged", options), "line", ((line, data, lines.done) for line, data in dialogues))
+    return _table(path, open_table(path, options.columns, options.encoding, options.sheet), options)
 
 
-def table_of(path: Path, options: ReadOptions) -> Table:
-    return open_table(path, options.columns, options.encoding, options.sheet)
+def _is_tagged_text(path: Path, sample: str, options: ReadOptions) -> bool:
+    if options.format != "tagged" and (options.format or not tagged.is_tagged(sample.splitlines(), options)):
+        return False
+    # A table's cells may hold tags too. Its header tells it apart.
+    columns = open_table(path, options.columns, options.encoding).columns
+    return len(columns) < (1 if suffix_of(path) in (".csv", ".tsv") else 2)
 
 
 def memory_records(source: Any, name: str, options: ReadOptions) -> Records:
@@ -104,7 +108,7 @@ def _decoded(record: bytes) -> Any:
 def _json_file(path: Path, head: bytes, options: ReadOptions) -> Records:
     first, *rest = head.strip().splitlines()
     if rest and first.strip().strip(b"[{ "):
-        by_line = suffix_of(path) in (".jsonl", ".ndjson") or not isinstance(_decoded(first), InputError)
+        by_line = suffix_of(path) in LINES_SUFFIXES or not isinstance(_decoded(first), InputError)
     else:
         by_line = not rest and not first.startswith(b"[") and suffix_of(path) != ".json"
     if by_line:
@@ -123,7 +127,7 @@ def _json_file(path: Path, head: bytes, options: ReadOptions) -> Records:
         # A file of JSON lines that has one line, when that dialogue is itself a list.
         sample = _decoded(opening[0][1]) if opening else None
         is_message = isinstance(sample, dict) and _is_message(sample, options, "dialogue")
-        if is_message or (isinstance(sample, str) and suffix_of(path) in (".jsonl", ".ndjson")):
+        if is_message or (isinstance(sample, str) and suffix_of(path) in LINES_SUFFIXES):
             return _json_records(path, iter([(1, document, 1)]), "line", options)
         return _json_records(path, chain(opening, elements), "line", options)
     members = parse_json(document, path, dict[str, msgspec.Raw])
@@ -163,7 +167,9 @@ def _json_records(
     found = find_columns(objects[0], options.columns) if objects else {}
     if options.format not in (None, "table", "inspired") or not found.keys() & {"role", "text"}:
         raise _unrecognised(source, options)
-    table = table_of_records(((number, _decoded(record)) for number, record, _ in records), options.columns, unit)
+    table = table_of_records(
+        ((number, _decoded(record)) for number, record, _ in records), options.columns, unit, ("items", "entities")
+    )
     return _message_rows(source, table, options)
 
 
@@ -195,10 +201,10 @@ def _table(path: Path, table: Table, options: ReadOptions) -> Records:
                     record[key] = cell if isinstance(value := _decoded(cell.encode()), InputError) else value
             yield number, b"null" if problem else to_json(record), table.done()
 
-    records = dialogues()
     try:
-        return _json_records(path, records, table.unit, options)
+        return _json_records(path, dialogues(), table.unit, options)
     except InputError:
-        if "messages" not in table.columns:
+        # Most tables have a row for each message, so a missing column is the likeliest cause.
+        if "messages" not in table.columns and options.format in (None, "table", "inspired"):
             rows.check_columns(path, table, options)
         raise

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any, Generic, TypeVar
 
@@ -15,13 +15,15 @@ import msgspec
 import numpy as np
 
 from recwiz_tok.corpus import ROLES, Corpus
+from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import parse_json
 from recwiz_tok.files.names import one_spaced
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 from recwiz_tok.readers.draft import NO_CATALOG, Draft, DraftBuilder, Layout
 from recwiz_tok.readers.entities import Entity
 
-_MENTION = re.compile(r"@(\d+)")
+_MENTION = re.compile(r"@([0-9]+)")
+_SPACE = ord(" ")
 _OTHER_SPACES = [space for space in map(chr, range(0x3001)) if space.isspace() and space != " "]
 _NO_ANSWERS = msgspec.Raw(b"{}")
 
@@ -59,9 +61,9 @@ class _Record(_Films, Generic[M], gc=False):
     respondent_questions: msgspec.Raw = _NO_ANSWERS
 
 
-_FILMS = msgspec.json.Decoder(_Films)
-_PLAIN = msgspec.json.Decoder(_Record[_Message])
-_ANNOTATED = msgspec.json.Decoder(_Record[_AnnotatedMessage])
+_FILMS = msgspec.json.Decoder(_Films, strict=False)
+_PLAIN = msgspec.json.Decoder(_Record[_Message], strict=False)
+_ANNOTATED = msgspec.json.Decoder(_Record[_AnnotatedMessage], strict=False)
 
 
 def _titles(records: Iterable[_Films]) -> list[dict[str, str | None]]:
@@ -81,53 +83,68 @@ def _films(titles: Iterable[dict[str, str | None]]) -> dict[tuple[str, str | Non
     return {pair: _film(*pair) for pair in pairs if pair[1] and not pair[1].isspace()}
 
 
-def _answers(initiator: bytes, respondent: bytes) -> dict[str, Any]:
-    """Each side's suggested, seen and liked answers, by ReDial id."""
-    info = {}
-    for key, written in (("initiatorQuestions", initiator), ("respondentQuestions", respondent)):
-        answers = parse_json(written, key)
-        if isinstance(answers, list):
-            answers = {str(row.pop("movieId", "")): row for row in answers if isinstance(row, dict)}
-        info[key] = answers or {}
-    return info
+class _Answers(msgspec.Struct, gc=False):
+    """Each side's suggested, seen and liked answers. Few callers want them, so they stay JSON until called for."""
+
+    initiator: bytes
+    respondent: bytes
+
+    def __call__(self) -> dict[str, Any]:
+        info = {}
+        for key, written in (("initiatorQuestions", self.initiator), ("respondentQuestions", self.respondent)):
+            answers = parse_json(written, key)
+            if isinstance(answers, list):
+                answers = {str(row.pop("movieId", "")): row for row in answers if isinstance(row, dict)}
+            info[key] = answers or {}
+        return info
 
 
-def _joined(texts: list[str], opens: Array) -> tuple[str, str]:
-    """All turns as one string with whitespace collapsed, and the character that parts them."""
-    pieces = [" "] * (2 * len(texts))
+def _joined(texts: list[str], opens: Array) -> tuple[Array, str]:
+    """All turns as one run of UTF-8 with whitespace collapsed, and the character, of one byte, that parts them."""
+    pieces = [""] * (2 * len(texts))
     pieces[1::2] = texts
     # Decoded JSON never holds a lone surrogate, but one would widen the whole string, so it is the second choice.
-    for between in "\0\ud800":
-        pieces[::2] = map((" ", between).__getitem__, opens.tolist())
-        text = "".join(pieces)
-        if text.count(between) == np.count_nonzero(opens):
+    for between, byte in (("\0", 0), ("\udcff", 0xFF)):
+        pieces[::2] = np.array([" ", between], object)[opens.view(np.int8)].tolist()
+        text = "".join(pieces) + between
+        for space in _OTHER_SPACES:
+            if space in text:
+                text = text.replace(space, " ")
+        codes = np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)
+        if np.count_nonzero(codes == byte) == np.count_nonzero(opens) + 1:
             break
-    for space in _OTHER_SPACES:
-        if space in text:
-            text = text.replace(space, " ")
-    return _SPARE_SPACES[between].sub("", text + between)[1:-1], between
+    # A space goes if another or a turn's end follows it; then, if it follows a turn's start.
+    codes = codes[:-1][(codes[:-1] != _SPACE) | ((codes[1:] != _SPACE) & (codes[1:] != byte))]
+    return codes[1:][(codes[1:] != _SPACE) | (codes[:-1] != byte)], between
 
 
-# A space is spare before another space or a turn's end, and after a turn's start.
-_SPARE_SPACES = {mark: re.compile(f" (?:(?<={mark} ) *|(?=[ {mark}]))") for mark in "\0\ud800"}
+def _split(codes: Array, between: str) -> tuple[list[str], Array]:
+    """Prose and the digits of an `@id` in turn, with HTML unescaped; and the turn that each `@id` is in."""
+    parts = _MENTION.split(codes.tobytes().decode(errors="surrogateescape"))
+    signs = np.flatnonzero(codes[:-1] == ord("@"))
+    signs = signs[(codes[signs + 1] >= ord("0")) & (codes[signs + 1] <= ord("9"))]
+    for piece in np.unique(2 * np.searchsorted(signs, np.flatnonzero(codes == ord("&")))).tolist():
+        parts[piece] = html.unescape(parts[piece])
+    return parts, np.searchsorted(np.flatnonzero(codes == ord(between) % 256), signs)
 
 
 def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
     """Every step works on the whole block. Without `merge`, each message is a row and no row is checked."""
+    if any(r.messages and type(r.messages[0].sender_worker_id) is not type(r.initiator_worker_id) for r in records):
+        raise InputError("senderWorkerId and initiatorWorkerId must both be numbers or both be strings")
     conversations = [record.messages for record in records]
     message_offsets = offsets_of(lengths_of(conversations))
     speakers = [m.sender_worker_id != r.initiator_worker_id for r in records for m in r.messages]
-    roles = np.frombuffer(bytes(speakers), np.int8)
+    roles = np.frombuffer(bytearray(speakers), np.int8)
     opens = np.ones(len(roles) + 1, bool)
     if merge:
         opens[1:-1] = roles[1:] != roles[:-1]
         opens[message_offsets] = True
     turn_offsets, opens = offsets_of(opens)[message_offsets], opens[:-1]
-    text, between = _joined([message.text for message in chain.from_iterable(conversations)], opens)
+    codes, between = _joined([message.text for messages in conversations for message in messages], opens)
 
-    parts = _MENTION.split(text)
-    keys, prose = parts[1::2], [html.unescape(piece) if "&" in piece else piece for piece in parts[::2]]
-    turn = np.cumsum(np.fromiter(map(str.count, prose, repeat(between)), np.int64, len(keys)))
+    parts, turn = _split(codes, between)
+    keys = parts[1::2]
     titles = _titles(records)
     listed = list(map(titles.__getitem__, owners(turn_offsets)[turn].tolist()))
     films = _films(titles)
@@ -142,7 +159,7 @@ def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
     for place in np.flatnonzero(found < 0).tolist():
         names[place] = f"@{keys[place]}"
         notes["@ids with no title" if keys[place] in listed[place] else "@ids that movieMentions lacks"] += 1
-    parts[::2], parts[1::2] = prose, names
+    parts[1::2] = names
     texts = "".join(parts).split(between) if len(roles) else []
 
     known = found >= 0
@@ -153,7 +170,7 @@ def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
         turn_offsets=turn_offsets,
         dialogue_ids=[None if r.conversation_id is None else str(r.conversation_id) for r in records],
         system_prompts=[None] * len(records),
-        dialogue_info=[partial(_answers, bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
+        dialogue_info=[_Answers(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
         texts=texts,
         roles=roles[opens],
         turn_info=[None] * len(texts),
@@ -176,6 +193,14 @@ def plain_entities(records: Sequence[bytes], layout: Layout) -> Iterable[Entity]
     return _films(_titles(map(_FILMS.decode, records))).values()
 
 
+def _uris(message: _AnnotatedMessage, titles: list[str]) -> dict[str, str]:
+    """UniCRS's URI for each title: by the name beside it, or in order if the names are spelled another way."""
+    uris = [Entity.named(uri or "").dbpedia for uri in message.movie]
+    named = {one_spaced(name or ""): uri for name, uri in zip(message.movie_name, uris, strict=False)}
+    in_order = len(uris) == len(titles) and named.keys().isdisjoint(titles)
+    return dict(zip(titles, uris, strict=True)) if in_order else named
+
+
 def read_annotated(records: Sequence[bytes], layout: Layout) -> Draft:
     """Films come from the `@id`s, as in the original; the annotations add other entities and DBpedia URIs."""
     decoded = list(map(_ANNOTATED.decode, records))
@@ -186,9 +211,8 @@ def read_annotated(records: Sequence[bytes], layout: Layout) -> Draft:
     offsets, row = plain.mention_offsets.tolist(), 0
     for record, dialogue_id in zip(decoded, plain.dialogue_ids, strict=True):
         for message in record.messages:
-            linked = zip(message.movie_name, message.movie, strict=False)
-            uris = {one_spaced(name): Entity.named(uri).dbpedia for name, uri in linked if name and uri}
             placed = mentioned[offsets[row] : offsets[row + 1]]
+            uris = _uris(message, [film.name for _, film in placed])
             placed = [(span, film._replace(dbpedia=uris.get(film.name, ""))) for span, film in placed]
             seen = {key for _, film in placed for key in (film.name, film.dbpedia)}
             words = message.entity_name if len(message.entity_name) == len(message.entity) else repeat(None)

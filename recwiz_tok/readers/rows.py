@@ -16,7 +16,7 @@ import msgspec
 
 from recwiz_tok import limits
 from recwiz_tok.errors import InputError, StoreError
-from recwiz_tok.files.columns import cell_list, cell_text, find_columns, missing_column, plain_name
+from recwiz_tok.files.columns import cell_id, cell_list, cell_text, find_columns, missing_column, plain_name
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.tables import Table
 from recwiz_tok.files.text import record_too_long
@@ -62,7 +62,7 @@ def dialogue_records(source: object, table: Table, options: ReadOptions) -> tupl
 
 def _grouped(source: object, table: Table) -> Iterator[Any]:
     """First the speakers' names, then each dialogue as (line, record, share done)."""
-    key_column, role_column = table.columns.get("dialogue"), table.columns["role"]
+    key_column, role_column, text_column = table.columns.get("dialogue"), table.columns["role"], table.columns["text"]
     speakers: set[str] = set()
     total = count = 0
 
@@ -70,13 +70,14 @@ def _grouped(source: object, table: Table) -> Iterator[Any]:
         nonlocal total, count
         key, first, size = "", 0, 0
         run: list[bytes] = []
-        for row in table.rows:
-            number, cells, problem = row
+        for number, cells, problem in table.rows:
             try:
-                row_key = "" if key_column is None else cell_text(cells[key_column]).strip()
+                row_key = "" if key_column is None else cell_id(cells[key_column])
                 if len(speakers) < 1_000:
                     speakers.add(cell_text(cells[role_column])[:100])
-                written = to_json(row)
+                if table.unit == "line" and cells[text_column] is None and cells[role_column]:
+                    problem = problem or "the row ends before its text"
+                written = to_json((number, cells, problem))
             except InputError as error:
                 row_key, written = "", to_json((number, [], problem or str(error)))
             if run and (row_key != key or size > _RUN_BYTES):
@@ -137,20 +138,25 @@ def _read(records: Sequence[bytes], layout: Layout, say: Callable[..., dict[str,
     """`say(builder, cells)` adds a row's message, and returns what the row knows about the whole dialogue."""
     builder = DraftBuilder(layout.options)
     turn_column, key_column = layout.keys.get("turn"), layout.keys.get("dialogue")
+    spoken = layout.keys["role"], layout.keys["text"]
     for record in records:
         line, rows, key, info = 0, [], None, None
         try:
             for line, cells, problem in _ROWS.decode(record):
                 if problem:
                     raise InputError(problem)
-                if key_column is not None and not (key := cell_text(cells[key_column]).strip()):
+                if not any(cell_text(cells[at]).strip() for at in spoken):
+                    builder.notes["rows with no speaker or text"] += 1
+                    continue
+                if key_column is not None and not (key := cell_id(cells[key_column])):
                     raise InputError(f"{layout.header[key_column]!r} is empty; every row needs its dialogue's id")
                 rows.append((line if turn_column is None else _position(cells[turn_column]), line, cells))
             for _, line, cells in sorted(rows):  # noqa: B007
                 info = say(builder, cells)
         except InputError as error:
             raise RowError(str(error), line) from None
-        builder.end(key, info)
+        if rows:
+            builder.end(key, info)
     return builder.draft()
 
 
@@ -167,7 +173,7 @@ def read_table(records: Sequence[bytes], layout: Layout) -> Draft:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if labelled:
             items, entities, ids = ([] if at is None else cell_list(cells[at]) for at in label_columns)
-            labels = labels_of(items, entities)
+            labels, ids = labels_of(items, entities), list(map(cell_id, ids))
             if items and len(ids) == len(items):
                 labels[: len(ids)] = [(e._replace(id=key), words) for (e, words), key in zip(labels, ids, strict=False)]
             elif items and ids:

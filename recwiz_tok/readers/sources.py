@@ -6,21 +6,23 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.catalogs import CATALOG_COLUMNS
-from recwiz_tok.files.columns import find_columns
-from recwiz_tok.files.json_values import looks_like_json, parse_json
+from recwiz_tok.files.columns import Wanted, find_columns
+from recwiz_tok.files.json_values import JSON_SUFFIXES, looks_like_json, parse_json
 from recwiz_tok.files.tables import binary_kind, open_table
 from recwiz_tok.files.text import read_document, read_head, suffix_of
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.tagged import is_tagged
 
-_DATA_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls")
+# The last four cannot be read, but may well hold dialogues, so they are reported and not passed over.
+_DATA_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".zst", ".bz2", ".xz")
 _NOT_DATA = re.compile(r"[.]|~\$|__|(readme|licen[cs]e|notice|changelog|dataset_infos?)\b", re.IGNORECASE)
-_JSON_KEY = re.compile(rb'"([^"\\]{1,40})"\s*:\s*([\[{]?)')
+_JSON_KEY = re.compile(r'"([^"\\]{1,40})"\s*:')
 _SIDE_COLUMNS = {**CATALOG_COLUMNS, "relation": ("relation", "predicate")}
 
 PathLike = str | os.PathLike[str]
@@ -63,29 +65,36 @@ def _is_side_file(path: Path, options: ReadOptions) -> bool:
     speech = {field: options.columns[field] for field in ("role", "text", "messages")}
     try:
         head = b"" if binary_kind(path) else read_head(path, options.encoding)[: 2**17]
-        if looks_like_json(head):
-            if suffix_of(path) != ".json" or not head.lstrip().startswith(b"{"):
-                keys = [match[1].decode(errors="replace") for match in _JSON_KEY.finditer(head)]
-                if keys:
-                    return not find_columns(keys, speech) and "name" in find_columns(keys, _SIDE_COLUMNS)
-                return not is_tagged(head.decode(errors="replace").split('"'), options)
-            return _is_lookup_table(parse_json(read_document(path, options.encoding), path))
-        if suffix_of(path) in (".json", ".jsonl", ".ndjson"):
-            return False
+        if looks_like_json(head) or suffix_of(path) in JSON_SUFFIXES:
+            return looks_like_json(head) and _is_side_json(path, head, speech, options)
         table = open_table(path, {**speech, **_SIDE_COLUMNS}, options.encoding)
+        found = table.columns.keys()
+        lines = head.decode(errors="replace").splitlines()
+        # One title such as "Agent: The Movie" does not make a list of titles a dialogue.
+        if "messages" in found or sum(is_tagged([line], options) for line in lines) * 20 > len(lines):
+            return False
+        if len(found) < 2 and suffix_of(path) == ".txt":
+            return options.format != "tagged" and not found & speech.keys()
+        # A catalogue of books has an author and may have a text, but no column of users and assistants.
+        rows, roles = [cells for _, cells, _ in islice(table.rows, 50)], options.roles
     except InputError:
         return False
-    if "messages" in table.columns or {"role", "text"} <= table.columns.keys():
-        return False
-    if options.format == "tagged" and suffix_of(path) == ".txt":
-        return False
-    lines = head.decode(errors="replace").splitlines()
-    # One title such as "Agent: The Movie" does not make a list of titles a dialogue.
-    if sum(is_tagged([line], options) for line in lines) * 20 > len(lines):
-        return False
-    if "name" in table.columns or "relation" in table.columns:
-        return "text" not in table.columns or "id" in table.columns
-    return len(table.columns) > 1 if suffix_of(path) != ".txt" else not table.columns.keys() & speech.keys()
+    for column in zip(*rows, strict=True):
+        if sum(str(cell).strip().casefold() in roles for cell in column) * 2 > len(column):
+            return False
+    if "text" in found:
+        return {"id", "name"} <= found
+    # Triples often come with no header.
+    return bool(found - speech.keys()) or (len(table.header) == 3 and not found)
+
+
+def _is_side_json(path: Path, head: bytes, speech: Wanted, options: ReadOptions) -> bool:
+    if suffix_of(path) == ".json" and head.lstrip().startswith(b"{"):
+        return _is_lookup_table(parse_json(read_document(path, options.encoding), path))
+    text = head.decode(errors="replace")
+    if keys := _JSON_KEY.findall(text):
+        return not find_columns(keys, speech) and "name" in find_columns(keys, _SIDE_COLUMNS)
+    return options.format != "tagged" and not is_tagged(text.split('"'), options)
 
 
 def _is_lookup_table(value: dict[str, Any]) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any
 
 import msgspec
 
@@ -13,7 +12,7 @@ from recwiz_tok import limits
 from recwiz_tok.corpus import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import to_json
-from recwiz_tok.files.text import record_too_long
+from recwiz_tok.files.text import Lines, record_too_long
 from recwiz_tok.markup import BOS, EOS, OPEN, SEP, split_tags, unescape, unpin
 from recwiz_tok.readers.draft import Draft, DraftBuilder, Layout
 from recwiz_tok.readers.entities import Entity
@@ -40,7 +39,7 @@ def is_tagged(lines: Iterable[str], options: ReadOptions) -> bool:
     return any(OPEN in line or SEP in line or _split_prefix(line, speakers)[0] for line in lines)
 
 
-def text_records(lines: Iterable[str], one_a_line: bool, options: ReadOptions, path: object) -> Iterator[Any]:
+def text_records(lines: Lines, one_a_line: bool, options: ReadOptions) -> Iterator[tuple[int, bytes]]:
     """A text file's dialogues with their line numbers: one a line, or a turn a line with blank lines between."""
     speakers = _speakers(options)
     turns: list[list[str]] = []
@@ -65,7 +64,7 @@ def text_records(lines: Iterable[str], one_a_line: bool, options: ReadOptions, p
             turns.append([])
         turns[-1].append(line)
         if (size := size + len(line)) > limits.MAX_RECORD_BYTES:
-            raise InputError(f"{path}, line {first}: {record_too_long()}; put a blank line between dialogues")
+            raise InputError(f"{lines.path}, line {first}: {record_too_long()}; put a blank line between dialogues")
     yield from finished()
 
 
@@ -74,7 +73,7 @@ def read(records: Sequence[bytes], layout: Layout) -> Draft:
     for record in records:
         value, dialogue_id = msgspec.json.decode(record), None
         if isinstance(value, dict):
-            value, dialogue_id = value.get(layout.keys.get("messages")), value.get(layout.keys.get("dialogue"))
+            value, dialogue_id = map(value.get, map(layout.keys.get, ("messages", "dialogue")))
         value = msgspec.convert(value, str | list[str])
         text = (value if isinstance(value, str) else SEP.join(value)).replace(BOS, "").replace(EOS, "")
         if (count := text.count(SEP)) > limits.MAX_TURNS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from recwiz_tok.catalog import Catalog
@@ -46,7 +46,8 @@ def read_corpora(
         raise InputError(f"{min(strange)}= is not a reading option; choose from {', '.join(names)}")
     if isinstance(sources, str | os.PathLike):
         raise InputError("read_corpora takes a list of sources; read one with read_corpus")
-    options = ReadOptions(**vars(options or ReadOptions()) | changes | ({"format": format} if format else {}))
+    options = options or ReadOptions()
+    options = replace(options, format=format or options.format, **changes)
     if isinstance(catalog, str | os.PathLike):
         catalog = Catalog.from_file(catalog, encoding=options.encoding)
     elif not isinstance(catalog, Catalog | None):

@@ -1,0 +1,55 @@
+"""`recwiz-tok stats`: count and audit dialogue files."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from recwiz_tok.audit import audit, render_page
+from recwiz_tok.audit.counts import summary_rows
+from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
+from recwiz_tok.cli.terminal import printable
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.atomic import write_bytes
+from recwiz_tok.readers import expand_sources, read_corpora
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="dialogue files, folders or globs")
+    parser.add_argument(
+        "--train",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help='training data, to compare the rest with; by default the files called "train", else the first',
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--html", type=Path, metavar="PAGE.html", help="also write them as one self-contained page")
+    add_reading_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    # Otherwise `stats --html train.jsonl test.jsonl` would write over the first file.
+    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
+    options = read_options(args)
+    paths = expand_sources([*args.train, *args.files], options)
+    corpora = dict(zip(map(str, paths), read_corpora(paths, catalog=read_catalog(args), options=options), strict=True))
+    report = audit(corpora, list(map(str, expand_sources(args.train, options))))
+    if args.html:
+        write_bytes(args.html, render_page(report, corpora).encode())
+    print(json.dumps(report, indent=2) if args.json else _as_text(report))
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    lines = ["catalogue: {entities:,} entities, {items:,} items".format(**report["catalog"])]
+    for name, counts in report["files"].items():
+        lines += ["", name + " (training)" * (name in report["train"] and len(report["files"]) > 1)]
+        for section, label, value in summary_rows(counts):
+            lines.append(f"  {f'examples: {label}' if section == 'Examples' else label:<40} {value}")
+        lines += [
+            f"    not in the catalogue: {e['name'][:80]} ({e['count']:,})" for e in counts["commonest_unknown"][:5]
+        ]
+    return "\n".join(map(printable, lines))
