@@ -58,13 +58,13 @@ class MarkedItems(FreeText):
         self._scanner = MarkerScanner(speller, stem)
         self._is_symmetric = stem.strip() == closing.strip()
         self._reserved = speller.code_tokens()
-        endings = [closing]
+        marks = ""
         if closing_form[-1] not in speller.added:
-            endings += [closing + mark for mark in ".," if mark not in opening]
+            marks = "".join(mark for mark in ".," if mark not in opening)
         elif closing_form[-1] not in opening_form:
             self._reserved = np.append(self._reserved, closing_form[-1])
         self._reserved = self._reserved[~np.isin(self._reserved, opening_form)]
-        trie = Trie(speller.spell(list(speller.texts), stem, opening[len(stem) :], endings))
+        trie = Trie(speller.spell(list(speller.texts), stem, opening[len(stem) :], closing, marks))
         super().__init__(trie, speller.end, no_repeat)
 
     def start(self, prompt: Sequence[int], blocked: frozenset[int]) -> State:

@@ -15,6 +15,10 @@ from recwiz_tok.generation.trie import Form
 from recwiz_tok.ragged import Array
 
 _NUMBER = re.compile(r"\d+")
+# In small batches the tokenizer's many temporary objects die young, and set off no full garbage collection.
+_TEXTS_AT_ONCE = 128
+# How many of a form's last tokens a following mark may change.
+_TAIL = 3
 
 
 class Speller:
@@ -59,10 +63,12 @@ class Speller:
         return bool(form) and self._unusable.isdisjoint(form)
 
     def encode(self, texts: Sequence[str]) -> list[Form]:
-        if not texts:
-            return []
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
-        return list(map(tuple, encoded["input_ids"]))
+        forms: list[Form] = []
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            batch = texts[start : start + _TEXTS_AT_ONCE]
+            encoded = self.tokenizer(batch, add_special_tokens=False, return_attention_mask=False, verbose=False)
+            forms += map(tuple, encoded["input_ids"])
+        return forms
 
     def encode_after(self, context: str, texts: Sequence[str]) -> list[Form]:
         """As they follow `context`: many tokenizers put a space before a text that stands alone."""
@@ -74,13 +80,26 @@ class Speller:
         return forms
 
     def spell(
-        self, entity_ids: Sequence[int], context: str, before: str, endings: Sequence[str]
+        self, entity_ids: Sequence[int], context: str, before: str, after: str, marks: str
     ) -> list[tuple[int, Form]]:
-        """A form of each item for each ending, since an ending can merge with the item's last token."""
-        spelled: list[tuple[int, Form]] = []
-        for ending in endings:
-            texts = [before + self.texts[entity_id] + ending for entity_id in entity_ids]
-            spelled += zip(entity_ids, self.encode_after(context, texts), strict=True)
+        """Each item between `before` and `after`; then again with each mark added, as it can change the last tokens."""
+        texts = [before + self.texts[entity_id] + after for entity_id in entity_ids]
+        if context or before or after:
+            forms = self.encode_after(context, texts)
+        else:
+            forms = [self.alone[entity_id] for entity_id in entity_ids]
+        plain = list(zip(entity_ids, forms, strict=True))
+        spelled = plain.copy()
+        for mark in marks:
+            # Forms that end alike change alike, so one of each kind is encoded.
+            examples = {form[-_TAIL:]: (form[:-_TAIL], text) for form, text in zip(forms, texts, strict=True)}
+            marked = self.encode_after(context, [text + mark for _, text in examples.values()])
+            tails = {
+                tail: form[len(head) :]
+                for (tail, (head, _)), form in zip(examples.items(), marked, strict=True)
+                if form[: len(head)] == head and self.is_usable(form)
+            }
+            spelled += [(id_, form[:-_TAIL] + tails[form[-_TAIL:]]) for id_, form in plain if form[-_TAIL:] in tails]
         return spelled
 
     @cached_property

@@ -20,11 +20,11 @@ class WholeAnswer(Grammar):
         self._speller, self._leading_space = speller, leading_space
         self.openers = frozenset(speller.tokenizer.all_special_ids) - {speller.end}
         self._spaces_a_first_word = speller.encode(["a"]) == speller.encode_after(":", [" a"])
-        endings = ("", ".") if full_stop else ("",)
+        marks = "." if full_stop else ""
         # Before an added token a space is a token of its own, so it is written only on request.
         spaced_ids = [entity_id for entity_id in speller.texts if leading_space or entity_id not in speller.codes]
-        bare = speller.spell(list(speller.texts), "\n", "", endings)
-        spaced = speller.spell(spaced_ids, ":", " ", endings)
+        bare = speller.spell(list(speller.texts), "\n" if self._spaces_a_first_word else "", "", "", marks)
+        spaced = speller.spell(spaced_ids, ":", " ", "", marks)
         if not leading_space:
             spaced += [(entity_id, form) for entity_id, form in bare if entity_id in speller.codes]
         trie = Trie([(entity_id, (*form, speller.end)) for entity_id, form in bare + spaced])

@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import GPT2, SMOL, T5
 
+from recwiz_tok import Catalog
 from recwiz_tok.generation import CatalogLogitsProcessor
 
 PROMPTS = ["Hello", "What should I watch tonight?"]
@@ -41,7 +42,8 @@ def test_all_that_stands_between_markers_is_an_item(make_writer, titles, name, m
     )
     if search is BEAMS:
         # Beam search opens a marker only if that repays the cost of a title.
-        search = search | {"sequence_bias": [[writer.encode(markers[0]), 200.0]]}
+        form = writer.encode(markers[0])
+        search = search | {"sequence_bias": [[form[: n + 1], 200.0 * 4**n] for n in range(len(form))]}
     texts, ids = writer.generate(processor, PROMPTS, max_new_tokens=20, **search)
     assert any(ids)
     opening, closing = map(re.escape, markers)
@@ -60,6 +62,16 @@ def test_the_usual_tokens_of_a_marked_sentence_are_allowed(gpt2, titles, after):
         answer = f" Try [[{title}]]{after}"
         assert gpt2.end in gpt2.allowed(processor, "Hi.", answer)
         assert processor.entity_ids([gpt2.encode(answer)], 0) == [[entity_id]]
+
+
+def test_every_redial_title_reads_back_from_its_usual_tokens(gpt2, data):
+    catalog = Catalog.from_file(data / "redial/movies_with_mentions.csv")
+    names = [name.strip() for name in catalog.names]
+    for options, layout in [({"markers": ("<<", ">>")}, "{}>>."), ({"full_stop": True}, " {}.<|endoftext|>")]:
+        processor = CatalogLogitsProcessor(gpt2.tokenizer, catalog, **options)
+        opening = gpt2.encode("Try <<") if "markers" in options else []
+        rows = [opening + gpt2.encode(layout.format(name)) for name in names]
+        assert [catalog.name(entity_id).strip() for (entity_id,) in processor.entity_ids(rows, 0)] == names
 
 
 def test_a_marker_opens_an_item_however_it_is_split(gpt2):
