@@ -190,6 +190,8 @@ def written_dialogues(mentioned: list[str], people: list[str], rng: random.Rando
     choices = {line[1:].split(":")[0]: line.split(":")[1].strip().split("|") for line in lines if line.startswith("=")}
     choices |= {"person": people, "first": [name.split()[0] for name in people]}
     choices |= {"last": [name.split()[1] for name in people], "year": list(map(str, range(1960, 2024)))}
+    titles = [re.sub("^(the|an?) ", "", parse_name(name)[1][0][0].lower()) for name in mentioned]
+    choices["word"] = [title for title in titles if 3.5 < rarities("en").get(title, 9) < 5.5]
     dialogues = []
     for _ in range(WRITTEN_DIALOGUES):
         titles, dialogue = rng.sample(mentioned, 5), []
@@ -208,7 +210,7 @@ def decoys(dialogues: list[Dialogue], people: list[str], rng: random.Random) -> 
     """A large catalogue is full of obscure works named with everyday words. These stand in for them."""
     texts = [text for dialogue in dialogues for message in dialogue for text in message[::2]]
     counts = Counter(" ".join(words).title() for text in texts for words in phrases(text) if "'" not in "".join(words))
-    shares = {1: 0.2, 2: 0.02, 3: 0.002, 4: 0.0003}
+    shares = {1: 0.3, 2: 0.03, 3: 0.002, 4: 0.0003}
     names = [
         phrase
         for phrase, count in counts.items()

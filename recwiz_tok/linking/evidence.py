@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import re
+
 from recwiz_tok.linking.lexicon import CAPITAL, DIGITS, LOWER, UPPER, Lexicon, Word
 from recwiz_tok.linking.memo import Memo
 from recwiz_tok.linking.names import FULL
 from recwiz_tok.linking.passage import History, Passage, Span
 from recwiz_tok.linking.words import is_unspaced
 
-OPENING_QUOTES = tuple("\"“'‘«„*《「『〈【")
-CLOSING_QUOTES = frozenset("\"”'’»“*》」』〉】")
+_OPENING_QUOTES = tuple("\"“'‘«„*《「『〈【")
+_CLOSING_QUOTES = frozenset("\"”'’»“*》」』〉】")
 _LIST_WORDS = frozenset({"and", "or", "&", "then", "also"})
 _BREAKS = frozenset(".,!?;\n")
 _ABBREVIATIONS = frozenset({"dr", "mr", "mrs", "ms", "st", "vs", "vol", "pt", "ep", "inc", "jr", "bros"})
 _WINDOW = 5
+_EVERYDAY = 5
+_STRONG_CUES = frozenset({"seen", "watched", "called"})
+_MEDIUM = re.compile("电影|電影|映画|영화|小说|小説|소설|看过|看過")
 
 
 def _mark(gap: str) -> str:
@@ -26,7 +31,7 @@ def _mark(gap: str) -> str:
 
 def is_quoted(passage: Passage, span: Span) -> bool:
     before, after = passage.gaps[span.first - span.has_article], passage.gaps[span.last + 1]
-    return before.rstrip().endswith(OPENING_QUOTES) and not CLOSING_QUOTES.isdisjoint(after[:3])
+    return before.rstrip().endswith(_OPENING_QUOTES) and not _CLOSING_QUOTES.isdisjoint(after[:3])
 
 
 def _case(words: list[Word]) -> str:
@@ -81,6 +86,28 @@ class Evidence:
         opens_sentence = not ahead and second in (".", "?")
         return near.cue, second, f"{mark}{near.shape}{near.sort}{'^' * opens_sentence}"
 
+    def is_everyday(self, passage: Passage, first: int, last: int, key: str) -> bool:
+        """Whether this is so plainly a common phrase in its common sense that scoring it would be wasted."""
+        if self._chat_levels.get(key, 0) < _EVERYDAY:
+            return False
+        words, gaps = passage.words, passage.gaps
+        if (
+            gaps[first].endswith(_OPENING_QUOTES)
+            or "(" in gaps[last + 1]
+            or (last > first and words[last].shape != LOWER)
+        ):
+            return False
+        if words[first].shape == LOWER:
+            return not first or words[first - 1].cue not in _STRONG_CUES
+        return not first and words[0].shape == CAPITAL and self._pair_level(passage, last, key, 1) >= _EVERYDAY
+
+    def _pair_level(self, passage: Passage, edge: int, key: str, step: int) -> int:
+        """How often chat has the phrase with its neighbour: "It is" often, "Up is" never. -1 without one."""
+        if not 0 <= edge + step < len(passage.words) or self._marks[passage.gaps[edge + (step > 0)]]:
+            return -1
+        other = passage.words[edge + step].key
+        return self._chat_levels.get(key + other if step > 0 else other + key, 0) if other else -1
+
     def features(self, passage: Passage, span: Span, history: History) -> list[str]:
         first, last, key, entry, has_article, _, dated = span
         words = passage.words[first : last + 1]
@@ -129,6 +156,11 @@ class Evidence:
         around = passage.words[max(edge - _WINDOW, 0) : edge] + passage.words[last + 1 : last + 1 + _WINDOW]
         features += [word.topic for word in around]
         features.append(f"length {(len(passage.words) - len(words)).bit_length()} {form}")
+        if chat:
+            capitals = case if case == "opening" else marked
+            for step, end in ((-1, first), (1, last)):
+                pair = self._pair_level(passage, end, key, step)
+                features.append(f"pair {step} {(chat + 1) // 3} {-1 if pair < 0 else (pair + 1) // 2} {capitals}")
         if size == 1:
             features += [f"name {sort} left {left}", f"name {sort} right {right}"]
         if entry.kind != FULL or fit != "exact":
@@ -157,7 +189,8 @@ class Evidence:
             odds = min(odds, len(words) * (1.5 if span.key >= "\u3400" else 1.0) - 2.5)
         else:
             odds = min(sum(word.rarity for word in words) - 3.0 - 2.5 * len(words), 4.0)
-        odds -= 1.0 * (span.entry.kind != FULL)
+        around = passage.written[max(span.first - 3, 0) : span.first], passage.written[span.last + 1 : span.last + 5]
+        odds += 1.5 * any(_MEDIUM.search("".join(side)) for side in around) - (span.entry.kind != FULL)
         return odds + 6.0 * (is_quoted(passage, span) or span.dated) + 1.5 * (span.entry.entity_id in history.entities)
 
     def attribute_odds(self, passage: Passage, span: Span) -> float:

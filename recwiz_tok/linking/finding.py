@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import accumulate, repeat
 
 from recwiz_tok.corpus import Mention
-from recwiz_tok.linking.evidence import OPENING_QUOTES, Evidence
-from recwiz_tok.linking.index import Entry, NameIndex
+from recwiz_tok.linking.evidence import Evidence
+from recwiz_tok.linking.index import START_LENGTH, Entry, NameIndex
 from recwiz_tok.linking.lexicon import CAPITAL, CASELESS, DIGITS, LOWER, Lexicon
 from recwiz_tok.linking.model import Model
 from recwiz_tok.linking.names import FULL, HEAD, YEAR
@@ -20,14 +20,17 @@ from recwiz_tok.linking.words import ARTICLES, NUMBER_END, split_words
 _MAX_WORDS = 48
 _MAX_NEAR_WORDS = 8
 _MIN_NEAR_LENGTH = 7
-# Chat uses a phrase of this level so often that, in lower case and unquoted, it is not worth scoring.
-_EVERYDAY = 5
 _YEAR_REACH = 6
+# Log odds. Latin letters in Chinese or Arabic text stand out as capitals do.
+_SCRIPT_CHANGE = 3.0
 # A less sure mention does not vouch for later ones, or one mistake would repeat itself.
 _ESTABLISHED = 0.7
 _SEQUEL_NUMBERS = frozenset(f"{number}{NUMBER_END}" for number in range(2, 10))
-_COUNTED = frozenset({"times", "x", "d", "days", "nights", "weeks", "months", "years", "hours", "stars", "out", "more"})
+_COUNTED = frozenset({"times", "x", "d", "days", "nights", "weeks", "months", "years", "hours", "次", "遍", "回"})
 _is_year = re.compile(YEAR).fullmatch
+
+# The last word, the key, and whether the words only come near it.
+Match = tuple[int, str, bool]
 
 
 class Finder:
@@ -60,37 +63,17 @@ class Finder:
         self, passage: Passage, bounds: list[int], free: int, stop: int, limit: int, history: History
     ) -> list[Mention]:
         """Among the words from `free` up to `stop`, which end before the character `limit`."""
-        words, keys, chat_levels = passage.words, self.index.keys, self._model.chat_levels
-        names, found = self.index.rows, []
-        for first in range(free, stop):
-            word = words[first]
-            if first < free or not (word.opens or (word.shape == CAPITAL and word.key)):
-                continue
+        words, names, starts, found = passage.words, self.index.rows, self.index.starts, []
+        following = [word.key for word in words[free + 1 : stop]]
+        for first, word, next_key in zip(range(free, stop), words[free:stop], [*following, ""], strict=False):
             key = word.key
-            matches = [(first, key, False)] if key in names else []
-            at = 0
-            for last in range(first + 1, min(stop, first + _MAX_WORDS)):
-                if more := words[last].key:
-                    key += more
-                    at = bisect_left(keys, key, at)
-                    if keys[at] == key:
-                        matches.append((last, key, False))
-                    elif not keys[at].startswith(key):
-                        if len(key) > _MIN_NEAR_LENGTH and more[-1] == "s" != more and key[:-1] in names:
-                            matches.append((last, key[:-1], True))
-                        break
-                    elif len(key) > _MIN_NEAR_LENGTH and key + "s" in names:
-                        matches.append((last, key + "s", True))
-            if word.shape == CAPITAL:
-                matches += self._near_matches(passage, first, matches[-1][0] if matches else first, stop)
-            for last, key, approximate in reversed(matches):
-                if (
-                    word.shape == words[last].shape == LOWER
-                    and chat_levels.get(key, 0) >= _EVERYDAY
-                    and not passage.gaps[first].endswith(OPENING_QUOTES)
-                    and "(" not in passage.gaps[last + 1]
-                    and (not (entries := self.index.entries[key]) or entries[0].is_item)
-                ):
+            # Nearly every word ends here, so this test is kept cheap.
+            if not (key in names or word.shape == CAPITAL or (key + next_key)[:START_LENGTH] in starts):
+                continue
+            if first < free or not key:
+                continue
+            for last, key, approximate in reversed(self._matches(passage, first, stop)):
+                if self.evidence.is_everyday(passage, first, last, key) and self._means_an_item(key):
                     continue
                 span = self._read(passage, first, last, key, approximate, range(free, stop), history)
                 if span and (confidence := self.judge(passage, span, history)) >= self._min_confidence:
@@ -102,16 +85,43 @@ class Finder:
                     break
         return found
 
-    def _near_matches(self, passage: Passage, first: int, matched: int, stop: int) -> list[tuple[int, str, bool]]:
+    def _means_an_item(self, key: str) -> bool:
+        return self.index.only_items or all(entry.is_item for entry in self.index.entries[key])
+
+    def _matches(self, passage: Passage, first: int, stop: int) -> list[Match]:
+        """The names that begin at this word, shortest first."""
+        words, keys, names = passage.words, self.index.keys, self.index.rows
+        key = words[first].key
+        matches = [(first, key, False)] if key in names else []
+        for last in range(first + 1, min(stop, first + _MAX_WORDS)):
+            if not (more := words[last].key):
+                continue
+            key += more
+            if key[:START_LENGTH] not in self.index.starts:
+                break
+            if key in names:
+                matches.append((last, key, False))
+            elif len(key) > _MIN_NEAR_LENGTH:
+                other_number = key[:-1] if more[-1] == "s" != more else key + "s"
+                if other_number in names and key not in self._model.chat_levels:
+                    matches.append((last, other_number, True))
+                if not keys[bisect_left(keys, key)].startswith(key):
+                    break
+        if words[first].shape == CAPITAL:
+            matches += self._near_matches(passage, first, matches[-1][0] if matches else first, stop)
+        return matches
+
+    def _near_matches(self, passage: Passage, first: int, matched: int, stop: int) -> list[Match]:
         """Near spellings of a run of capitalised words that goes on past the word `matched`."""
         words, gaps = passage.words, passage.gaps
         key, matches = words[first].key, []
         for last in range(first + 1, min(stop, first + _MAX_NEAR_WORDS)):
             word = words[last]
-            if gaps[last] not in (" ", ": ", "-", "") or (word.shape == LOWER and word.rarity > 2.4):
+            is_link_word = word.shape == LOWER and word.rarity <= 2.4
+            if gaps[last] not in (" ", ": ", "-", "") or (word.shape in (LOWER, CASELESS) and not is_link_word):
                 break
             key += word.key
-            if last > matched and word.shape != LOWER and word.key and len(key) > _MIN_NEAR_LENGTH:
+            if last > matched and not is_link_word and word.key and len(key) > _MIN_NEAR_LENGTH:
                 matches += [(last, near, True) for near in self.index.near[key][:1]]
         return matches
 
@@ -126,7 +136,7 @@ class Finder:
             entries = [entry for entry in entries if entry.year is None or abs(entry.year - year) <= 1]
         elif (number := _instalment(passage, last + 1)) and last + 1 in room and entries and entries[0].is_item:
             entries, last = _sequel(entries, number), last + 1
-        if not entries:
+        if not entries or (last > first and words[last].shape == DIGITS and _counts(passage, last)):
             return None
         article = words[first - 1].folded if first - 1 in room and gaps[first].isspace() else ""
         years = [
@@ -150,7 +160,10 @@ class Finder:
             odds = self.evidence.caseless_odds(passage, span, history)
         else:
             odds = sum(map(self._model.weights.get, self.evidence.features(passage, span, history), repeat(0.0)))
-            if not span.entry.is_item:
+            odds += _SCRIPT_CHANGE * any(
+                word.shape == CASELESS for word in passage.words[max(span.first - 1, 0) : span.last + 2]
+            )
+            if not span.entry.is_item or (span.last > span.first and "".join(span.entry.words).islower()):
                 odds = max(odds, self.evidence.attribute_odds(passage, span))
         return 1 / (1 + math.exp(-odds - self.index.fame(span.entry)))
 
@@ -185,8 +198,16 @@ def _instalment(passage: Passage, word: int) -> int | None:
         return None
     if words[word].shape == LOWER or words[word].folded == "v":
         return None
-    counts = word + 1 < len(words) and (gaps[word + 1] in ("/", ".", ":") or words[word + 1].folded in _COUNTED)
-    return None if counts else int(words[word].key[0])
+    is_part_of_a_figure = (
+        gaps[word + 1] in ("/", ".", ":") and word + 1 < len(words) and words[word + 1].shape == DIGITS
+    )
+    return None if is_part_of_a_figure or _counts(passage, word) else int(words[word].key[0])
+
+
+def _counts(passage: Passage, number: int) -> bool:
+    after = passage.words[number + 1 : number + 2]
+    is_small = passage.words[number].key in _SEQUEL_NUMBERS
+    return is_small and any(word.folded in _COUNTED for word in after) and not passage.gaps[number + 1].strip()
 
 
 def _sequel(entries: list[Entry], number: int) -> list[Entry]:

@@ -16,6 +16,8 @@ from recwiz_tok.linking.memo import Memo
 from recwiz_tok.linking.names import FULL, SUBTITLE, parse_name
 from recwiz_tok.linking.words import ARTICLES, NUMBER_END, fold, split_words, word_keys, words_of
 
+# `NameIndex.starts` holds the beginnings of keys up to this length.
+START_LENGTH = 7
 _LAST = "\U0010ffff"
 _NUMBERS = re.compile(rf"\d+{NUMBER_END}")
 # A short form that more names share, such as "The Movie", identifies none of them.
@@ -59,6 +61,10 @@ class NameIndex:
         self.vocabulary: set[str] = set()
         self._add_names()
         self.keys = [*sorted(self.rows), _LAST]
+        self.starts = {
+            start[:n] for start in {key[:START_LENGTH] for key in self.rows} for n in range(1, len(start) + 1)
+        }
+        self.only_items = bool(self._is_item.all())
         self._spellings: dict[tuple[str, int], list[str]] = defaultdict(list)
         for word in sorted(self.vocabulary):
             self._spellings[word[:1], len(word)].append(word)
@@ -151,7 +157,7 @@ class NameIndex:
 
 
 def allowed_slips(key: str) -> int:
-    return 0 if len(key) < 5 or len(key) > 100 else 1 if len(key) < 10 else 2
+    return 0 if len(key) < 5 or len(key) > 100 else 1 if len(key) < 12 else 2
 
 
 def article_of(form: str, words: list[str]) -> str:

@@ -33,8 +33,6 @@ _CUES = {word: cue for cue, words in _CUE_GROUPS.items() for word in words.split
 
 class Word(NamedTuple):
     key: str
-    # Whether some name's key starts with this one.
-    opens: bool
     folded: str
     cue: str
     # The feature that it adds to spans nearby.
@@ -87,12 +85,11 @@ class Lexicon:
         else:
             sort = "function" if rarity < 3 else "common" if rarity < 5.7 else "rare"
         topic = f"near {cue if shape != CAPITAL or sort in ('function', 'common') else sort.upper()}"
-        opens = bool(key) and self._index.begins_a_key(key)
-        if rarity >= MAYBE_MISSPELT and not opens and key not in self._index.vocabulary:
+        if rarity >= MAYBE_MISSPELT and key not in self._index.vocabulary and not self._index.begins_a_key(key):
             for meant in self._index.near_words(key)[:1]:
                 rarity = self._rarities.get(meant, UNHEARD_OF)
-                return Word(meant, self._index.begins_a_key(meant), folded, cue, topic, shape, sort, rarity, True)
-        return Word(key, opens, folded, cue, topic, shape, sort, rarity, False)
+                return Word(meant, folded, cue, topic, shape, sort, rarity, True)
+        return Word(key, folded, cue, topic, shape, sort, rarity, False)
 
     def phrase_rarity(self, phrase: str) -> float:
         """Of characters from a script without spaces, read as one word."""

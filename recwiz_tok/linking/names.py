@@ -32,7 +32,7 @@ def parse_name(name: str) -> tuple[int | None, list[tuple[str, int]]]:
     for _ in range(_MAX_BRACKETS):
         if not title.endswith((")", "）", "]")) or not (bracket := _LAST_BRACKET.search(title, 1)):
             break
-        title, inside = title[: bracket.start()].rstrip(), bracket[1].removeprefix("a.k.a. ")
+        title, inside = title[: bracket.start()].rstrip(), bracket[1].removeprefix("a.k.a. ").removeprefix("aka ")
         if year is None and (dated := _DATED.match(inside)):
             year = int(dated[1])
         elif inside and not _QUALIFIER.search(inside):

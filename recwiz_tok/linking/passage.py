@@ -27,7 +27,7 @@ class Passage(NamedTuple):
             return "lower" if opening.islower() else "upper"
         if self.words[0].shape == LOWER and self.written[0][0] != "I" or " i " in opening:
             return "loose"
-        return "careful" if self.gaps[-1].strip() else "unpunctuated"
+        return "careful" if self.gaps[-1][:4].strip() else "unpunctuated"
 
 
 class Span(NamedTuple):

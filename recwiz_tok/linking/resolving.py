@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from recwiz_tok.linking.index import Entry, NameIndex, article_of
-from recwiz_tok.linking.lexicon import MAYBE_MISSPELT, Lexicon
+from recwiz_tok.linking.lexicon import MAYBE_MISSPELT, Lexicon, Word
 from recwiz_tok.linking.names import ALTERNATIVE, FULL, HEAD, SHORTENED, SUBTITLE, parse_name
-from recwiz_tok.linking.words import fold, words_of
+from recwiz_tok.linking.words import words_of
 
 # A title resolves to its best candidate from this score up.
 SURE = 0.75
 _KIND_SCORES = {FULL: 1.0, ALTERNATIVE: 0.95, SHORTENED: 0.92, SUBTITLE: 0.85, HEAD: 0.8}
 _DOUBTFUL = 0.6
-_LONG_KEY = 18
 
 
 class Candidate(NamedTuple):
@@ -46,31 +45,38 @@ def _matches(
 ) -> Iterator[tuple[float, Entry]]:
     written = words_of(form)
     article = article_of(form, written)
-    written = written[bool(article) :]
-    folded = list(map(fold, written))
+    words = [lexicon.words[word] for word in written[bool(article) :]]
     key = index.key_of(form)
-    keys = [key]
-    if kind == FULL:
-        keys += ["".join(lexicon.words[word].key for word in written), *index.near[key]]
+    keys = [key, "".join(word.key for word in words), *index.near[key]] if kind == FULL else [key]
     for other in dict.fromkeys(keys):
         entries = index.entries[other]
-        sharing = len({entry.entity_id for entry in entries})
+        shared = len({entry.entity_id for entry in entries}) > 1
         for entry in entries:
             same_year = year is not None and year == entry.year
             score = _KIND_SCORES[kind] * _KIND_SCORES[entry.kind]
-            score *= (1.0 if entry.article == article else 0.98) * (1.0 if entry.folded == folded else 0.99)
-            # Part of a title may as well be another work of the same series.
-            partial = kind >= SUBTITLE or (entry.kind >= SUBTITLE and sharing > 1)
-            if partial and not (same_year and FULL in (kind, entry.kind)):
-                score *= _DOUBTFUL
+            score *= 1.0 if entry.article == article else 0.98
+            score *= 1.0 if entry.folded == [word.folded for word in words] else 0.99
+            # Part of a title may as well belong to another work, unless the year or its length vouches for it.
+            if kind >= SUBTITLE or (entry.kind >= SUBTITLE and shared):
+                vouched = same_year or (kind == SUBTITLE and len(words) > 2)
+                score *= 1.0 if vouched and FULL in (kind, entry.kind) else _DOUBTFUL
             if other != key:
-                # "Aliens" and "The Big Short" are no misspellings of "Alien" and "The Big Shot".
-                changed = [lexicon.words[word] for word in folded if word not in entry.folded]
-                misspelt = any(word.respelt or word.rarity >= MAYBE_MISSPELT for word in changed)
-                plausible = misspelt or (same_year and len(key) > 7) or len(key) >= _LONG_KEY
-                score *= 0.85 if plausible else _DOUBTFUL
+                score *= 0.85 if _is_slip(words, entry, same_year) else _DOUBTFUL
             if year is not None and not same_year:
                 # Sources often differ by a year: a festival, then the release.
-                near = entry.year is None or (abs(entry.year - year) == 1 and other == key and entry.kind < SUBTITLE)
-                score *= 0.9 if near else 0.4
+                same_title = other == key and entry.kind < SUBTITLE and entry.article == article
+                score *= 0.9 if entry.year is None or (abs(entry.year - year) == 1 and same_title) else 0.4
             yield score, entry
+
+
+def _is_slip(words: list[Word], entry: Entry, same_year: bool) -> bool:
+    """Whether a near spelling is a mistake. "Aliens" is no mistake for "Alien", nor "Hill" for "Hell"."""
+    changed = [word for word in words if word.folded not in entry.folded]
+    if any(word.folded.removesuffix("s") in entry.folded or f"{word.folded}s" in entry.folded for word in changed):
+        return len(words) > 2
+    if any(word.respelt or word.rarity >= MAYBE_MISSPELT for word in changed):
+        return True
+    # A lost "and" or "of" in a long title, or a long word spelt the other way, as "colour" is.
+    return (len(words) > 3 and all(word.rarity < 2.2 for word in changed)) or (
+        same_year and len(words) > 1 and all(len(word.folded) > 5 for word in changed)
+    )
