@@ -121,7 +121,7 @@ def _train(args: argparse.Namespace) -> list[str]:
         byte_fallback=args.byte_fallback,
         timeout=args.timeout,
     )
-    return [f"a {args.model_type} model of {args.vocab_size:,} pieces is at {path}"]
+    return [f"the {args.model_type} model is at {path}"]
 
 
 def _convert(args: argparse.Namespace) -> list[str]:

@@ -36,10 +36,13 @@ class CommandTokenizer(LayeredTokenizer):
             id: _added_token(self.commands.by_id.get(id) or CommandToken("", f"<|unused{id}|>"))
             for id in range(self._num_text_ids, max(self.commands.by_id) + 1)
         }
+        text_specials = [token.content for token in text_tokenizer.added_tokens_decoder.values() if token.special]
         named = {f"{role}_token": self.commands.by_name[name].token for role, name in _ROLES.items()}
-        tokens = [*self.commands.by_token, *map(str, self._added_tokens_decoder.values())]
+        tokens = [*self.commands.by_token, *map(str, self._added_tokens_decoder.values()), *text_specials]
         others = [token for token in dict.fromkeys(tokens) if token not in named.values()]
         self._hidden = {command.token: command.id for command, _ in self.commands.collisions}
+        # The text tokenizer finds its own special tokens, if it is set to.
+        self._never_added = self._hidden.keys() | (set(text_specials) - self.commands.by_token.keys())
         defaults = {**named, "extra_special_tokens": others}
         super().__init__(command_tokens=list(map(list, self.commands)), **(defaults | kwargs))
 
@@ -54,7 +57,9 @@ class CommandTokenizer(LayeredTokenizer):
     def _add_tokens(self, new_tokens: Any, special_tokens: bool = False) -> int:
         # A token whose id decodes as another has no place in the id-to-token table that the base class keeps.
         self._added_tokens_encoder.update(self._hidden)
-        return super()._add_tokens([token for token in new_tokens if str(token) not in self._hidden], special_tokens)
+        return super()._add_tokens(
+            [token for token in new_tokens if str(token) not in self._never_added], special_tokens
+        )
 
     def _tokens_to_find(self) -> list[tuple[int, AddedToken]]:
         hidden = [(command.id, _added_token(command)) for command, _ in self.commands.collisions]

@@ -39,7 +39,7 @@ def with_command_tokens(
         raise InputError("this tokenizer already has command tokens; start from its `text_tokenizer`")
     n = count_ids(text)
     commands, glm_size = glm_layout(n, add_block_symbols, add_task_mask, add_decoder_mask, fix_command_token)
-    kept = {key: getattr(text, key) for key in ("model_max_length", "padding_side", "truncation_side")}
+    kept = {key: getattr(text, key) for key in ("model_max_length", "padding_side", "truncation_side", "chat_template")}
     tokenizer = CommandTokenizer(text, with_declared(commands, extra_commands, n), **kept)
     faults = [
         f"{hidden.name} and {shown.name} share the id {shown.id}, which decodes as {shown.token}"

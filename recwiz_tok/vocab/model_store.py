@@ -1,5 +1,6 @@
 """A SentencePiece model's bytes, at a local path or an fsspec URL."""
 
+import posixpath
 import secrets
 from contextlib import suppress
 from importlib import import_module
@@ -53,7 +54,8 @@ def publish_model(location: str, model: Any) -> None:
     if system is None:
         write_bytes(path, model.SerializeToString())
         return
-    scratch = f"{path}.{secrets.token_hex(4)}.partial"
+    # Not named after the model: fsspec would read brackets in that name as a pattern.
+    scratch = posixpath.join(posixpath.dirname(path), f".{secrets.token_hex(8)}.partial")
     with writing(location):
         try:
             system.pipe_file(scratch, model.SerializeToString())

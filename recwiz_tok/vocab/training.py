@@ -14,7 +14,7 @@ from typing import Any
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.vocab.model_store import locate, parse_model, publish_model, read_model
 from recwiz_tok.vocab.ranks import Mailbox, current_rank, wait_for
-from recwiz_tok.vocab.sources import texts_of
+from recwiz_tok.vocab.sources import MAX_TOKEN_ID, texts_of
 from recwiz_tok.vocab.training_text import leading_sentences
 
 MODEL_TYPES = ("unigram", "bpe", "char", "word")
@@ -45,8 +45,10 @@ def train_sentencepiece(
     """
     if model_type not in MODEL_TYPES:
         raise InputError(f"model_type must be one of {', '.join(MODEL_TYPES)}, not {model_type!r}")
-    if min(vocab_size, maxchars) < 1 or not timeout > 0:
-        raise InputError("vocab_size, maxchars and timeout must be positive")
+    if not 0 < vocab_size <= MAX_TOKEN_ID:
+        raise InputError(f"vocab_size must be from 1 to {MAX_TOKEN_ID:,}")
+    if not (maxchars > 0 and timeout > 0):
+        raise InputError("maxchars and timeout must be positive")
     if taken := _OWN_OPTIONS & trainer_options.keys():
         raise InputError(f"train_sentencepiece sets {min(taken)} itself")
     _check_symbols(user_defined_symbols, control_symbols)
@@ -69,7 +71,7 @@ def train_sentencepiece(
     if current_rank() != 0:
         late = f"rank 0 published no model for these inputs at {location} within {timeout:g} s; every rank must see it"
         if mailbox is None:
-            outcome = {"stamp": _fingerprint(leading_sentences(texts, maxchars), options)}
+            outcome = {"stamp": _fingerprint(leading_sentences(texts, int(maxchars)), options)}
         else:
             outcome = wait_for(mailbox.peek, deadline, late)
         if "error" in outcome:
@@ -78,7 +80,7 @@ def train_sentencepiece(
         return location
 
     try:
-        stamp = _train_and_publish(leading_sentences(texts, maxchars), options, location)
+        stamp = _train_and_publish(leading_sentences(texts, int(maxchars)), options, location)
     except BaseException as error:
         if mailbox:
             mailbox.send(error=f"{type(error).__name__}: {error}")
@@ -139,4 +141,6 @@ def _explain(message: str, vocab_size: int) -> str:
         return f"vocab_size={vocab_size} is too large for this text; the most it can fill is {most[1]}"
     if least := re.search(r"smaller than required_chars\. \d+ vs (\d+)", message):
         return f"vocab_size={vocab_size} is too small; the characters and symbols alone need {least[1]}"
+    if "insert_id(" in message:
+        return f"the ids of unk, bos, eos and pad must differ, and lie below vocab_size={vocab_size}"
     return f"SentencePiece refused to train: {' '.join(message.split())}"

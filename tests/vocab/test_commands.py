@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 from sentencepiece import SentencePieceProcessor
-from support import BERT, GPT2, pretrained
+from support import BERT, GPT2, SMOL, pretrained
 
 from recwiz_tok import InputError
 from recwiz_tok.vocab import CommandLayoutWarning, CommandToken, from_sentencepiece, with_command_tokens
@@ -92,6 +92,14 @@ def test_a_token_that_the_text_vocabulary_has_too(name, token, tmp_path):
     assert tokenizer.decode([before[token]]) == token
     assert tokenizer.decode(tokenizer.encode("one[MASK] two")) == "one[MASK] two"
     assert not {before[token], *tokenizer.all_special_ids} & set(tokenizer.encode(token, split_special_tokens=True))
+
+
+def test_the_text_tokenizers_own_special_tokens_and_template_stay():
+    source = pretrained(SMOL)
+    tokenizer, chat = with_command_tokens(source), [{"role": "user", "content": "hi"}]
+    assert tokenizer.apply_chat_template(chat) == source.apply_chat_template(chat)
+    assert source.convert_tokens_to_ids("<|im_end|>") in tokenizer.all_special_ids
+    assert tokenizer.decode(tokenizer.encode("a<|im_end|>[SEP]"), skip_special_tokens=True) == "a"
 
 
 def test_commands_of_ones_own(small_model, tmp_path):

@@ -85,7 +85,7 @@ def test_a_wrong_size_names_one_that_works_and_keeps_the_old_model(model_type, w
 
 
 def test_a_url(sample_texts, monkeypatch, tmp_path):
-    url, system = f"memory://{tmp_path.name}/a b,c.model", fsspec.filesystem("memory")
+    url, system = f"memory://{tmp_path.name}/a b,c[1].model", fsspec.filesystem("memory")
     assert train_sentencepiece(sample_texts, vocab_size=150, model_path=url) == url
     assert len(from_sentencepiece(url)) == 150
 
@@ -96,7 +96,7 @@ def test_a_url(sample_texts, monkeypatch, tmp_path):
     with pytest.raises(StoreError, match="read only"):
         train_sentencepiece(sample_texts, vocab_size=160, model_path=url)
     assert len(from_sentencepiece(url)) == 150
-    assert system.ls(tmp_path.name, detail=False) == [f"/{tmp_path.name}/a b,c.model"]
+    assert system.ls(tmp_path.name, detail=False) == [f"/{tmp_path.name}/a b,c[1].model"]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +110,8 @@ def test_a_url(sample_texts, monkeypatch, tmp_path):
         (["a\ud800"], {}, "not valid Unicode"),
         (["a"], {"model_type": "wordpiece"}, "must be one of"),
         (["a"], {"maxchars": 0}, "positive"),
+        (["a"], {"vocab_size": 2 * 10**9}, "must be from 1 to"),
+        (["a"], {"vocab_size": 2}, "lie below vocab_size=2"),
         (["a"], {"user_defined_symbols": "<movie>"}, "as a list"),
         (["a"], {"user_defined_symbols": ["a b"]}, "never match"),
         (["a"], {"user_defined_symbols": ["<x>"], "control_symbols": ["<x>"]}, "twice"),
