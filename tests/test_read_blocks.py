@@ -39,10 +39,11 @@ def shipped(value):
 
 @pytest.mark.parametrize("name", CONTENTS)
 @pytest.mark.parametrize("block_bytes", [1, 333, 10**6])
-def test_blocks_add_up_to_the_whole_file(tmp_path, name, block_bytes):
+def test_blocks_add_up_to_the_whole_file(tmp_path, monkeypatch, name, block_bytes):
     path = write(tmp_path, name, CONTENTS[name])
     whole, blocks = read_corpus(path), list(map(shipped, iter_blocks(path, ReadOptions(), block_bytes)))
     assert blocks == list(iter_blocks(path, ReadOptions(), block_bytes))
+    monkeypatch.setattr("recwiz_tok.readers.blocks.BLOCK_BYTES", 700)
     assert len(whole) == 40
     assert len(blocks) == 1 if block_bytes == 10**6 else len(blocks) > 4
     assert sum(block.size for block in blocks) == path.stat().st_size
@@ -63,10 +64,12 @@ def test_derived_ids_are_dense_whatever_the_order_of_files(tmp_path):
     assert json.dumps(read_corpus(paths[::-1]).catalog.to_dict()) == json.dumps(catalog.to_dict())
 
 
-def test_an_error_in_a_late_block_gives_the_true_line(tmp_path):
+@pytest.mark.parametrize("block_bytes", [500, 10**6])
+def test_an_error_in_a_late_block_gives_the_true_line(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr("recwiz_tok.readers.blocks.BLOCK_BYTES", 700)
     lines = CONTENTS["chat.jsonl"].split("\n")
     lines[30:30] = ["\r", '{"messages": 5}\r']
-    blocks = list(iter_blocks(write(tmp_path, "a.jsonl", "\n".join(lines)), ReadOptions(), 500))
+    blocks = list(iter_blocks(write(tmp_path, "a.jsonl", "\n".join(lines)), ReadOptions(), block_bytes))
     with pytest.raises(InputError, match=r"a\.jsonl, line 32: "):
         for block in blocks:
             block.read(None)
@@ -146,7 +149,7 @@ def test_a_folder_gives_its_dialogue_files_and_passes_over_the_rest(tmp_path):
         ("b.jsonl", "not json\n"),
         ("b.jsonl.xz", lzma.compress(b"{}")),
         ("b.json", '{"messages": ['),
-        ("b.csv", "chat,party,said\n1,user,hi\n"),
+        ("b.csv", "chat,party,said\n1,A,hi\n"),
         ("b.csv", "id,name,message\n1,user,hi\n"),
         ("b.csv", "chat,role,said,movie\n1,user,hi,Up\n"),
         ("b.csv", "chat,role,text\n1,user,hé\n".encode("cp1252")),

@@ -77,6 +77,12 @@ def test_parquet_frames_and_data_sets(tmp_path):
         read_corpus(datasets.DatasetDict({"train": datasets.Dataset.from_list(rows)}))
 
 
+def test_rows_that_share_a_line_keep_their_order_and_dialogue(tmp_path):
+    rows = [{"chat": chat, "role": "user", "text": text} for chat, text in zip("bab", "zyx", strict=True)]
+    for value in (rows, {"rows": rows}):
+        assert read_corpus(write(tmp_path, "a.json", json.dumps(value))).texts == ["z x", "y"]
+
+
 def workbook(folder, **sheets):
     import openpyxl
 
@@ -162,6 +168,7 @@ BROKEN = [
         "line 3: the mention at 1:9",
     ),
     ("a.json", f"[\n{GOOD},\n{GOOD},\n\n{GOOD.replace('user', 'cat')}\n]", "line 5: the speaker 'cat'"),
+    ("a.json", f"[{GOOD},{GOOD},{GOOD.replace('user', 'cat')}]", "record 3: the speaker 'cat'"),
     ("a.txt", "User: a<sep>System: b\nUser: <entity>Up<sep>System: b\nUser: a\n", "line 2: turn 1.*never closed"),
     ("a.csv", TABLE.format("2,2,cat,hello"), "line 5: the speaker 'cat'"),
     ("a.csv", TABLE.format("2,2,agent,hello, there"), "line 5: the row has 5 cells"),

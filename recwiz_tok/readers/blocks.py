@@ -5,10 +5,10 @@ from __future__ import annotations
 import gc
 import io
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import filterfalse
+from itertools import chain, filterfalse, starmap
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ from recwiz_tok.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths
 from recwiz_tok.files.text import iter_chunks, record_too_long
-from recwiz_tok.readers.draft import Draft, Layout, RowError
-from recwiz_tok.readers.entities import DerivedCatalog, merge_catalogs
+from recwiz_tok.readers.draft import Draft, Layout, RowError, bind_all, derive_catalog
+from recwiz_tok.readers.entities import DerivedCatalog, Entity
 from recwiz_tok.readers.formats import READERS
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.records import Record, Records, file_records
 
-BLOCK_BYTES = 2**22
+# Parsing is markedly faster while a block's objects fit the processor's cache, so larger blocks are read in parts.
+BLOCK_BYTES = 2**19
 SKIPPED = "bad dialogues skipped"
 # Trying records in runs finds a rare bad one at little more than the cost of reading.
 _RUN = 32
@@ -56,44 +57,46 @@ class Block:
 
     def read(self, catalog: Catalog | None = None) -> Corpus:
         """The dialogues with `catalog`'s ids, or with ids derived from this block alone."""
-        draft = self.draft()
-        return draft.bind(merge_catalogs([DerivedCatalog(draft.entities)]) if catalog is None else catalog)
+        drafts = self.drafts()
+        catalog = derive_catalog(drafts) if catalog is None else catalog
+        return bind_all(drafts, catalog)
 
     @_collector_paused()
     def catalog(self) -> Catalog:
         """The entities in this block, for `merge_catalogs`."""
+        return DerivedCatalog(chain.from_iterable(starmap(self._entities, self._parts())))
+
+    @_collector_paused()
+    def drafts(self) -> list[Draft]:
+        return list(starmap(self._draft, self._parts()))
+
+    def _parts(self) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:
+        lines, records = self.lines, self.data
+        if isinstance(records, bytes):
+            # readlines is the faster, but does not end a line at a lone "\r".
+            records = records.splitlines(keepends=True) if b"\r" in records else io.BytesIO(records).readlines()
+            lines = range(lines[0], lines[0] + len(records))
+        step = len(records) // max(sum(map(len, records)) // BLOCK_BYTES, 1) + 1
+        return ((lines[at : at + step], records[at : at + step]) for at in range(0, len(records), step))
+
+    def _entities(self, lines: Sequence[int], records: Sequence[bytes]) -> Iterable[Entity]:
         quick = READERS[self.layout.reader].entities
         # Only a full read can tell which records would be skipped.
         if quick and not self.layout.options.skip_bad:
-            try:
-                return DerivedCatalog(quick(list(filterfalse(bytes.isspace, self._records())), self.layout))
-            except BAD_JSON:
-                pass
-        return DerivedCatalog(self.draft().entities)
+            with suppress(*BAD_JSON):
+                return quick(list(filterfalse(bytes.isspace, records)), self.layout)
+        return self._draft(lines, records).entities
 
-    @_collector_paused()
-    def draft(self) -> Draft:
-        records = self._records()
-        try:
+    def _draft(self, lines: Sequence[int], records: Sequence[bytes]) -> Draft:
+        with suppress(*BAD_JSON):
             return self._parse(list(filterfalse(bytes.isspace, records)))
-        except BAD_JSON:
-            pass
-        lines = range(self.lines[0], self.lines[0] + len(records)) if isinstance(self.data, bytes) else self.lines
         numbered = [
             (line, record.rstrip()) for line, record in zip(lines, records, strict=True) if not record.isspace()
         ]
-        good = [
-            record for start in range(0, len(numbered), _RUN) for record in self._good(numbered[start : start + _RUN])
-        ]
+        good = [record for at in range(0, len(numbered), _RUN) for record in self._good(numbered[at : at + _RUN])]
         draft = self._parse(good)
         draft.corpus.notes[SKIPPED] += len(numbered) - len(good)
         return draft
-
-    def _records(self) -> Sequence[bytes]:
-        if not isinstance(self.data, bytes):
-            return self.data
-        # readlines is the faster, but does not end a line at a lone "\r".
-        return self.data.splitlines(keepends=True) if b"\r" in self.data else io.BytesIO(self.data).readlines()
 
     def _parse(self, records: Sequence[bytes]) -> Draft:
         if max(map(len, records), default=0) > limits.MAX_RECORD_BYTES:

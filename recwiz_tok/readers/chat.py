@@ -51,15 +51,18 @@ def _decoder(keys: tuple[tuple[str, str], ...], only_entities: bool = False) -> 
         taken = {named[field] for field in (*required, *optional) if field in named}
         # A key that the user gave another job cannot keep its usual one.
         unused = {field: f"({field})" for field in optional if field in taken and field not in named}
-        fields: list[Any] = [*required.items(), *((field, kind | None, None) for field, kind in optional.items())]
+        fields: list[Any] = [
+            *required.items(),
+            *((field, Any if kind is Any else kind | None, None) for field, kind in optional.items()),
+        ]
         return msgspec.defstruct(name, fields, rename=named | unused, gc=False)
 
     names = list[str | None] | str
     optional: dict[str, Any] = {
         "items": names,
         "entities": names,
-        "tool_calls": list[Any],
-        "function_call": dict[str, Any],
+        "tool_calls": Any,
+        "function_call": Any,
     }
     if only_entities:
         optional |= {"mentions": list[_Named]}

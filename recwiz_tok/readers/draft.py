@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.corpus import ROLES, Corpus, Dialogue, Mention, Turn
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.entities import Entity, look_up
+from recwiz_tok.readers.entities import DerivedCatalog, Entity, look_up, merge_catalogs
 from recwiz_tok.readers.locate import Span, locate
 from recwiz_tok.readers.options import ReadOptions
 
@@ -40,9 +43,23 @@ class Draft(NamedTuple):
     corpus: Corpus
     entities: Sequence[Entity]
 
-    def bind(self, catalog: Catalog) -> Corpus:
-        ids = look_up(self.entities, catalog)[self.corpus.entity_ids]
-        return self.corpus.with_ids(ids, catalog, lambda place: self.entities[place].label)
+
+def derive_catalog(drafts: Iterable[Draft]) -> Catalog:
+    return merge_catalogs(DerivedCatalog(draft.entities) for draft in drafts)
+
+
+def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
+    """The drafts as one corpus with the catalogue's ids. Each distinct entity is looked up once."""
+    if not drafts:
+        return Corpus.from_dialogues([], catalog)
+    entities = list(dict.fromkeys(chain.from_iterable(draft.entities for draft in drafts)))
+    place_of = dict(zip(entities, count(), strict=False))
+    parts = []
+    for corpus, own in drafts:
+        places = np.fromiter(map(place_of.__getitem__, own), np.int64, len(own))
+        parts.append(replace(corpus, catalog=NO_CATALOG, entity_ids=places[corpus.entity_ids]))
+    whole = Corpus.concat(parts)
+    return whole.with_ids(look_up(entities, catalog)[whole.entity_ids], catalog, lambda place: entities[place].label)
 
 
 def role_of(speaker: object, roles: Mapping[str, str]) -> str:

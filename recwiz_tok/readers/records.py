@@ -129,6 +129,10 @@ def _json_file(path: Path, head: bytes, options: ReadOptions) -> Records:
         is_message = isinstance(sample, dict) and _is_message(sample, options, "dialogue")
         if is_message or (isinstance(sample, str) and suffix_of(path) in LINES_SUFFIXES):
             return _json_records(path, iter([(1, document, 1)]), "line", options)
+        if not rest:
+            # All on one line, where a line number would not help.
+            numbered = ((number, *element[1:]) for number, element in enumerate(chain(opening, elements), 1))
+            return _json_records(path, numbered, "record", options)
         return _json_records(path, chain(opening, elements), "line", options)
     members = parse_json(document, path, dict[str, msgspec.Raw])
     lists = [raw for raw in map(bytes, members.values()) if raw.startswith(b"[")]

@@ -92,7 +92,11 @@ class _Answers(msgspec.Struct, gc=False):
     def __call__(self) -> dict[str, Any]:
         info = {}
         for key, written in (("initiatorQuestions", self.initiator), ("respondentQuestions", self.respondent)):
-            answers = parse_json(written, key)
+            try:
+                answers = parse_json(written, key)
+            except InputError:
+                # The file was accepted long ago, so what cannot be decoded is handed over as text.
+                answers = written.decode(errors="replace")
             if isinstance(answers, list):
                 answers = {str(row.pop("movieId", "")): row for row in answers if isinstance(row, dict)}
             info[key] = answers or {}

@@ -100,15 +100,15 @@ def _grouped(source: object, table: Table) -> Iterator[Any]:
                 what = "the dialogue's id, since 'id' differs on every row"
                 raise missing_column(source, table.header, what, _option("dialogue"))
             yield speakers
-            spill.execute("CREATE INDEX by_dialogue ON runs (dialogue, line)")
+            spill.execute("CREATE INDEX by_dialogue ON runs (dialogue)")
             ordered = spill.execute(
-                "SELECT first, rows FROM (SELECT dialogue, min(line) AS first FROM runs GROUP BY dialogue) "
-                "JOIN runs USING (dialogue) ORDER BY first, line"
+                "SELECT opening, first, rows FROM (SELECT dialogue, min(rowid) AS opening, min(line) AS first "
+                "FROM runs GROUP BY dialogue) JOIN runs USING (dialogue) ORDER BY opening, runs.rowid"
             )
             done = 0
-            for first, group in groupby(ordered, itemgetter(0)):
+            for (_, first), group in groupby(ordered, itemgetter(0, 1)):
                 parts, start = [], done
-                for _, part in group:
+                for *_, part in group:
                     parts.append(part)
                     if (done := done + len(part) + 1) - start > limits.MAX_RECORD_BYTES:
                         raise InputError(f"{source}, {table.unit} {first}: {record_too_long()}")
@@ -151,7 +151,7 @@ def _read(records: Sequence[bytes], layout: Layout, say: Callable[..., dict[str,
                 if key_column is not None and not (key := cell_id(cells[key_column])):
                     raise InputError(f"{layout.header[key_column]!r} is empty; every row needs its dialogue's id")
                 rows.append((line if turn_column is None else _position(cells[turn_column]), line, cells))
-            for _, line, cells in sorted(rows):  # noqa: B007
+            for _, line, cells in sorted(rows, key=itemgetter(0)):  # noqa: B007
                 info = say(builder, cells)
         except InputError as error:
             raise RowError(str(error), line) from None

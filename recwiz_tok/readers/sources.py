@@ -85,7 +85,7 @@ def _is_side_file(path: Path, options: ReadOptions) -> bool:
     if "text" in found:
         return {"id", "name"} <= found
     # Triples often come with no header.
-    return bool(found - speech.keys()) or (len(table.header) == 3 and not found)
+    return bool(found - speech.keys()) or (len(table.header) == 3 and not find_columns(table.header, options.columns))
 
 
 def _is_side_json(path: Path, head: bytes, speech: Wanted, options: ReadOptions) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
+from itertools import chain
 from typing import Any
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.blocks import BLOCK_BYTES, Block, gather, iter_blocks
-from recwiz_tok.readers.entities import DerivedCatalog, merge_catalogs
+from recwiz_tok.readers.draft import bind_all, derive_catalog
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.records import memory_records
 from recwiz_tok.readers.sources import PathLike, expand_sources
@@ -52,11 +53,10 @@ def read_corpora(
         catalog = Catalog.from_file(catalog, encoding=options.encoding)
     elif not isinstance(catalog, Catalog | None):
         raise InputError("catalog= takes a Catalog or a path; Catalog.from_tables makes one from a dictionary")
-    drafts = [[block.draft() for block in _blocks(source, options)] for source in sources]
+    drafts = [[draft for block in _blocks(source, options) for draft in block.drafts()] for source in sources]
     if catalog is None:
-        catalog = merge_catalogs(DerivedCatalog(draft.entities) for parts in drafts for draft in parts)
-    empty = Corpus.from_dialogues([], catalog)
-    return [Corpus.concat([draft.bind(catalog) for draft in parts] or [empty]) for parts in drafts]
+        catalog = derive_catalog(chain.from_iterable(drafts))
+    return [bind_all(parts, catalog) for parts in drafts]
 
 
 def _blocks(source: Any, options: ReadOptions) -> Iterator[Block]:
