@@ -31,7 +31,7 @@ from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.lexicon import rarities
 from recwiz_tok.linking.model import Model
-from recwiz_tok.linking.names import parse_name
+from recwiz_tok.linking.names import SERIES, parse_name
 from recwiz_tok.linking.passage import History, Passage, Span
 from recwiz_tok.linking.words import split_words, word_keys, words_of
 
@@ -112,7 +112,7 @@ def chat_levels(plain: Counter[str], unmarked_titles: set[str], scale: float) ->
 
 def as_typed(name: str, careless: bool, rng: random.Random) -> str:
     year, forms = parse_name(name)
-    title = rng.choice(forms)[0] if rng.random() < 0.4 else forms[0][0]
+    title = rng.choice([form for form, kind in forms if kind != SERIES]) if rng.random() < 0.4 else forms[0][0]
     if rng.random() < 0.5:
         title = re.sub(r"^(The|An?) ", lambda article: rng.choice(["", article[0].lower()]), title)
     if rng.random() < 0.6:

@@ -3,34 +3,26 @@
 from __future__ import annotations
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, repeat
 
 from recwiz_tok.corpus import Mention
+from recwiz_tok.linking.choosing import choose, end_of
 from recwiz_tok.linking.evidence import Evidence
-from recwiz_tok.linking.index import START_LENGTH, Entry, NameIndex
-from recwiz_tok.linking.lexicon import CAPITAL, CASELESS, DIGITS, LOWER, Lexicon
+from recwiz_tok.linking.index import START_LENGTH, NameIndex
+from recwiz_tok.linking.lexicon import CAPITAL, CASELESS, LOWER, Lexicon
 from recwiz_tok.linking.model import Model
-from recwiz_tok.linking.names import FULL, HEAD, YEAR
-from recwiz_tok.linking.passage import History, Passage, Span
-from recwiz_tok.linking.words import ARTICLES, NUMBER_END, split_words
+from recwiz_tok.linking.passage import History, Match, Passage, Span
+from recwiz_tok.linking.words import split_words
 
 _MAX_WORDS = 48
 _MAX_NEAR_WORDS = 8
 _MIN_NEAR_LENGTH = 7
-_YEAR_REACH = 6
 # Log odds. Latin letters in Chinese or Arabic text stand out as capitals do.
 _SCRIPT_CHANGE = 3.0
 # A less sure mention does not vouch for later ones, or one mistake would repeat itself.
 _ESTABLISHED = 0.7
-_SEQUEL_NUMBERS = frozenset(f"{number}{NUMBER_END}" for number in range(2, 10))
-_COUNTED = frozenset({"times", "x", "d", "days", "nights", "weeks", "months", "years", "hours", "次", "遍", "回"})
-_is_year = re.compile(YEAR).fullmatch
-
-# The last word, the key, and whether the words only come near it.
-Match = tuple[int, str, bool]
 
 
 class Finder:
@@ -72,18 +64,32 @@ class Finder:
                 continue
             if first < free or not key:
                 continue
-            for last, key, approximate in reversed(self._matches(passage, first, stop)):
-                if self.evidence.is_everyday(passage, first, last, key) and self._means_an_item(key):
-                    continue
-                span = self._read(passage, first, last, key, approximate, range(free, stop), history)
-                if span and (confidence := self.judge(passage, span, history)) >= self._min_confidence:
-                    end, last = _end_of(passage, bounds, span, stop, limit)
-                    found.append(Mention(bounds[2 * (first - span.has_article)], end, span.entry.entity_id, confidence))
-                    if confidence >= _ESTABLISHED:
-                        history.add(span.entry.entity_id)
-                    history.lower_case, history.last_word, free = word.shape == LOWER, last, last + 1
-                    break
+            matches = self._matches(passage, first, stop)
+            if matches and (best := self._believed(passage, first, matches, range(free, stop), history)):
+                span, confidence = best
+                end, last = end_of(passage, bounds, span, stop, limit)
+                found.append(Mention(bounds[2 * (first - span.has_article)], end, span.entry.entity_id, confidence))
+                if confidence >= _ESTABLISHED:
+                    history.add(span.entry.entity_id)
+                history.lower_case, history.last_word, free = word.shape == LOWER, last, last + 1
         return found
+
+    def _believed(
+        self, passage: Passage, first: int, matches: list[Match], room: range, history: History
+    ) -> tuple[Span, float] | None:
+        """The longest match that is a mention, with its confidence."""
+        variant = None
+        for match in reversed(matches):
+            last, key, approximate = match
+            if self.evidence.is_everyday(passage, first, last, key) and self._means_an_item(key):
+                continue
+            if span := choose(self.index.entries[key], passage, first, match, room, history):
+                if (confidence := self.judge(passage, span, history)) >= self._min_confidence:
+                    return variant or span, confidence
+                # If "Galaxy S21" is a mention at all, then "Galaxy S21+" is what it mentions.
+                if not (variant or approximate or passage.written[last].isalpha() or passage.gaps[last].strip()):
+                    variant = span if passage.words[last].folded != "'s" else None
+        return None
 
     def _means_an_item(self, key: str) -> bool:
         return self.index.only_items or all(entry.is_item for entry in self.index.entries[key])
@@ -125,111 +131,15 @@ class Finder:
                 matches += [(last, near, True) for near in self.index.near[key][:1]]
         return matches
 
-    def _read(
-        self, passage: Passage, first: int, last: int, key: str, approximate: bool, room: range, history: History
-    ) -> Span | None:
-        """The words as the entry that they most likely mean, unless a year or number rules every one out."""
-        words, gaps = passage.words, passage.gaps
-        entries = self.index.entries[key]
-        if last + 1 < len(words) and words[last + 1].shape == DIGITS and _bracketed_year(passage, last + 1):
-            year = int(words[last + 1].folded)
-            entries = [entry for entry in entries if entry.year is None or abs(entry.year - year) <= 1]
-        elif (number := _instalment(passage, last + 1)) and last + 1 in room and entries and entries[0].is_item:
-            entries, last = _sequel(entries, number), last + 1
-        if not entries or (last > first and words[last].shape == DIGITS and _counts(passage, last)):
-            return None
-        article = words[first - 1].folded if first - 1 in room and gaps[first].isspace() else ""
-        years = [
-            int(word.folded)
-            for word in words[last + 1 : last + 1 + _YEAR_REACH] + words[max(first - 3, 0) : first]
-            if word.shape == DIGITS and _is_year(word.folded)
-        ]
-        entry = entries[0]
-        if len(entries) > 1:
-            # In "the Joker", the article may as well belong to the sentence.
-            telling = None if article in ARTICLES and words[first - 1].shape == LOWER != words[first].shape else article
-            entry = _likeliest(entries, last + 1 - first, telling, years, history)
-        has_article = bool(article) and (
-            article == entry.article or (article == "the" and words[first - 1].shape == CAPITAL and first > 1)
-        )
-        return Span(first, last, key, entry, has_article, approximate, entry.year in years)
-
     def judge(self, passage: Passage, span: Span, history: History) -> float:
         """The probability that the span is a mention."""
         if passage.words[span.first].shape == CASELESS:
             odds = self.evidence.caseless_odds(passage, span, history)
         else:
             odds = sum(map(self._model.weights.get, self.evidence.features(passage, span, history), repeat(0.0)))
-            odds += _SCRIPT_CHANGE * any(
-                word.shape == CASELESS for word in passage.words[max(span.first - 1, 0) : span.last + 2]
-            )
+            if CASELESS in [word.shape for word in passage.words[max(span.first - 1, 0) : span.last + 2]]:
+                odds += _SCRIPT_CHANGE
+            # A name listed in lower case, such as "wireless mouse", is no title either.
             if not span.entry.is_item or (span.last > span.first and "".join(span.entry.words).islower()):
                 odds = max(odds, self.evidence.attribute_odds(passage, span))
         return 1 / (1 + math.exp(-odds - self.index.fame(span.entry)))
-
-
-def _likeliest(entries: list[Entry], size: int, article: str | None, years: list[int], history: History) -> Entry:
-    def preference(entry: Entry) -> tuple[object, ...]:
-        return (
-            -years.index(entry.year) if entry.year in years else -len(years),
-            history.entities.get(entry.entity_id, 0) if entry.kind != HEAD else 0,
-            entry.year is not None or entry.kind == FULL and entries[0].year is None,
-            0 if entry.in_series and entry.rank < entries[0].rank else -entry.kind,
-            entry.in_series,
-            # "Alien" is not "A Lien", but a stray apostrophe or numeral tells little.
-            len(entry.folded) == size,
-            entry.article == article if article in ARTICLES else True,
-            -entry.rank[0],
-            article is None or article in ARTICLES or not entry.article,
-        )
-
-    best = max(entries, key=preference)
-    # Catalogues list some works twice. The fuller spelling then stands for both.
-    twins = [e for e in entries if e.year and (e.year, e.kind, e.rank[0]) == (best.year, best.kind, best.rank[0])]
-    if len(twins) < 2 or best.entity_id in history.entities:
-        return best
-    return max(twins, key=lambda entry: len(entry.article + "".join(entry.words)))
-
-
-def _instalment(passage: Passage, word: int) -> int | None:
-    """The number, if this word makes the title before it a sequel, and does not count "2 times"."""
-    words, gaps = passage.words, passage.gaps
-    if word == len(words) or words[word].key not in _SEQUEL_NUMBERS or gaps[word] not in (" ", ""):
-        return None
-    if words[word].shape == LOWER or words[word].folded == "v":
-        return None
-    is_part_of_a_figure = (
-        gaps[word + 1] in ("/", ".", ":") and word + 1 < len(words) and words[word + 1].shape == DIGITS
-    )
-    return None if is_part_of_a_figure or _counts(passage, word) else int(words[word].key[0])
-
-
-def _counts(passage: Passage, number: int) -> bool:
-    after = passage.words[number + 1 : number + 2]
-    is_small = passage.words[number].key in _SEQUEL_NUMBERS
-    return is_small and any(word.folded in _COUNTED for word in after) and not passage.gaps[number + 1].strip()
-
-
-def _sequel(entries: list[Entry], number: int) -> list[Entry]:
-    """In a series whose sequels have subtitles and no numbers, the one that came out at this place."""
-    works = sorted({entry.year: entry for entry in entries if entry.year and entry.kind in (FULL, HEAD)}.items())
-    series = [entry for _, entry in works]
-    unbroken = [entry.kind for entry in series[:number]] == [FULL] + [HEAD] * (number - 1)
-    return series[number - 1 : number] if unbroken else []
-
-
-def _bracketed_year(passage: Passage, word: int) -> bool:
-    gaps = passage.gaps
-    return (
-        gaps[word].endswith(("(", "（"))
-        and gaps[word + 1].startswith((")", "）"))
-        and bool(_is_year(passage.words[word].folded))
-    )
-
-
-def _end_of(passage: Passage, bounds: list[int], span: Span, stop: int, limit: int) -> tuple[int, int]:
-    """A mention's last character and word. It takes in a year in brackets."""
-    year = span.last + 1
-    if year < stop and len(passage.gaps[year].strip()) == 1 and _bracketed_year(passage, year):
-        return min(bounds[2 * year + 1] + 1, limit), year
-    return bounds[2 * span.last + 1], span.last

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -98,27 +99,27 @@ class NameIndex:
         return "".join(self.word_keys_of(form))
 
     def _entries(self, key: str) -> list[Entry]:
-        entries = []
-        popularity = self._catalog.popularity
         rows = self.rows.get(key, ())
-        for row in rows:
-            entity_id, year = int(self._catalog.ids[row]), None
-            obscurity = 0.0 if popularity is None else -float(popularity[row])
-            for name in self._names(row, entity_id):
-                stated, forms = parse_name(name)
-                year = year or stated
-                for form, kind in forms:
-                    if (kind == FULL or len(rows) <= _MAX_SHARING) and self.key_of(form) == key:
-                        parts = split_words(form)
-                        article = article_of(form, parts[1::2])
-                        parts = parts[2:] if article else parts
-                        words = parts[1::2]
-                        written = article, words, list(map(fold, words)), parts[2:-1:2]
-                        rank = obscurity, -(year or 0), len(self._catalog.names[row]), row
-                        in_series = kind == SUBTITLE and self._is_series(forms[0][0].removesuffix(form))
-                        is_item = bool(self._is_item[row])
-                        entries.append(Entry(kind, rank, entity_id, year, is_item, in_series, *written))
-        return sorted(entries, key=lambda entry: entry[:2])
+        entries = [entry for row in rows for entry in self._row_entries(row, key)]
+        return sorted((e for e in entries if e.kind == FULL or len(rows) <= _MAX_SHARING), key=lambda e: e[:2])
+
+    def _row_entries(self, row: int, key: str) -> Iterator[Entry]:
+        catalog = self._catalog
+        entity_id, is_item = int(catalog.ids[row]), bool(self._is_item[row])
+        obscurity = 0.0 if catalog.popularity is None else -float(catalog.popularity[row])
+        names = list(map(parse_name, self._names(row, entity_id)))
+        for stated, forms in names:
+            year = stated or names[0][0]
+            rank = obscurity, -(year or 0), len(catalog.names[row]), row
+            for form, kind in forms:
+                if len(names) == len(forms) == 1 or self.key_of(form) == key:
+                    parts = split_words(form)
+                    article = article_of(form, parts[1::2])
+                    words, gaps = (parts[3::2], parts[4:-1:2]) if article else (parts[1::2], parts[2:-1:2])
+                    in_series = kind == SUBTITLE and self._is_series(forms[0][0].removesuffix(form))
+                    yield Entry(
+                        kind, rank, entity_id, year, is_item, in_series, article, words, [*map(fold, words)], gaps
+                    )
 
     def _is_series(self, head: str) -> bool:
         return len(self.rows.get(self.key_of(head), ())) >= _SERIES_SIZE

@@ -83,6 +83,8 @@ class Linker:
 
     def link(self, corpus: Corpus) -> Corpus:
         """The corpus over this linker's catalogue, with the mentions found in its text added to those it has."""
+        if not isinstance(corpus, Corpus):
+            raise InputError(f"link takes a Corpus, not {type(corpus).__name__}; for a list of texts, use find")
         corpus = corpus.with_catalog(self._catalog)
         found: list[list[Mention]] = []
         for start, end in pairwise(corpus.turn_offsets.tolist()):

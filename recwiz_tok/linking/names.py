@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-# How a form relates to its name, most faithful first.
-FULL, ALTERNATIVE, SHORTENED, SUBTITLE, HEAD = range(5)
+# How a form relates to its name, most faithful first. A SERIES form means the work only along with its year.
+FULL, ALTERNATIVE, SHORTENED, SUBTITLE, HEAD, SERIES = range(6)
 
 YEAR = r"(?:18[89]\d|19\d\d|20\d\d)"
 _LAST_BRACKET = re.compile(r"[(（\[]([^()（）\[\]]*)[)）\]]$")
@@ -19,8 +19,9 @@ _NUMBERED = re.compile(rf"(.+?) ({_NUMBER})$")
 _EPISODE_OF = re.compile(r"(\S+ \S+) (?:and|&) the (\S+ \S.*)")
 _OWNED = re.compile(r"\S+ \S+['’]s (\S+ \S.*)")
 _VERSUS = re.compile(r"(?i) (?:(v)|vs|versus)\.? ")
+# Most titles have one form, and this spares them the work.
 _MAY_VARY = re.compile(
-    r"[:：;(]| (?:[-–—] |or |and the |& the |[vV][s. e]|[Pp]art |Chapter |Episode |Book |Vol)|['’]s "
+    r"[:：;(]|['’]s | (?:[-–—] |or |and the |& the |[vV][s. e]|[Pp]art |Chapter |Episode |Book |Vol|[2-9]$|I[IV]I?$)"
 )
 _MAX_BRACKETS = 4
 _MAX_VARIED_LENGTH = 300
@@ -63,14 +64,16 @@ def _short_forms(title: str) -> list[tuple[str, int]]:
         forms += [(f"{series} {number}", SHORTENED), (title[: instalment.end()], SHORTENED)]
         forms.append((f"{series} part {number}", SHORTENED))
         if subtitle:
-            forms.append((f"{series} {subtitle}", SHORTENED))
+            forms += [(f"{series} {subtitle}", SHORTENED), (series, SERIES)]
         if number in ("1", "I", "One"):
             forms += [(series, HEAD), (f"{series} 1", SHORTENED)]
         if len(rest) > 1 and not subtitle:
             forms += [(" ".join(rest), SUBTITLE), (rest[0], HEAD)]
     elif subtitle and (numbered := _NUMBERED.match(head)):
         forms += [(head, SHORTENED), (f"{numbered[1]} {subtitle}", SHORTENED)]
-    elif subtitle and not _NUMBERED.match(title):
+    elif numbered := _NUMBERED.match(title):
+        forms.append((f"{numbered[1]} part {numbered[2]}", SHORTENED))
+    elif subtitle:
         forms.append((head, HEAD))
     if subtitle:
         forms.append((subtitle, SUBTITLE))

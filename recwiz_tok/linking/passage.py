@@ -10,6 +10,9 @@ from recwiz_tok.linking.lexicon import LOWER, Word
 
 _STYLE_SAMPLE = 400
 
+# Words that spell a name: the last of them, the name's key, and whether they only come near it.
+Match = tuple[int, str, bool]
+
 
 class Passage(NamedTuple):
     """`gaps[i]` stands before `words[i]`, and the last gap ends the text."""
@@ -25,7 +28,7 @@ class Passage(NamedTuple):
         opening = self.text[:_STYLE_SAMPLE]
         if opening.islower() or opening.isupper():
             return "lower" if opening.islower() else "upper"
-        if self.words[0].shape == LOWER and self.written[0][0] != "I" or " i " in opening:
+        if (self.words[0].shape == LOWER and self.written[0][0] != "I") or " i " in opening:
             return "loose"
         return "careful" if self.gaps[-1][:4].strip() else "unpunctuated"
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from recwiz_tok.linking.index import Entry, NameIndex, article_of
 from recwiz_tok.linking.lexicon import MAYBE_MISSPELT, Lexicon, Word
-from recwiz_tok.linking.names import ALTERNATIVE, FULL, HEAD, SHORTENED, SUBTITLE, parse_name
+from recwiz_tok.linking.names import ALTERNATIVE, FULL, HEAD, SERIES, SHORTENED, SUBTITLE, parse_name
 from recwiz_tok.linking.words import words_of
 
 # A title resolves to its best candidate from this score up.
 SURE = 0.75
-_KIND_SCORES = {FULL: 1.0, ALTERNATIVE: 0.95, SHORTENED: 0.92, SUBTITLE: 0.85, HEAD: 0.8}
+_KIND_SCORES = {FULL: 1.0, ALTERNATIVE: 0.95, SHORTENED: 0.92, SUBTITLE: 0.85, HEAD: 0.8, SERIES: 0.8}
 _DOUBTFUL = 0.6
 
 
@@ -57,7 +57,7 @@ def _matches(
             score *= 1.0 if entry.article == article else 0.98
             score *= 1.0 if entry.folded == [word.folded for word in words] else 0.99
             # Part of a title may as well belong to another work, unless the year or its length vouches for it.
-            if kind >= SUBTITLE or (entry.kind >= SUBTITLE and shared):
+            if kind >= SUBTITLE or entry.kind == SERIES or (entry.kind >= SUBTITLE and shared):
                 vouched = same_year or (kind == SUBTITLE and len(words) > 2)
                 score *= 1.0 if vouched and FULL in (kind, entry.kind) else _DOUBTFUL
             if other != key:

@@ -1,0 +1,135 @@
+import json
+import re
+
+import pytest
+
+from recwiz_tok import Catalog, Linker
+from recwiz_tok.linking import listed_titles
+
+NAMES = [
+    *("31 (2016)", "Iron Man (2008)", "Iron Man 2 (2010)", "Sia (2001)", "Matrix, The (1999)", "Alien (1979)", "$"),
+    *("Dune (1984)", "Dune (2021)", "12 Angry Men (1957)", "Frozen II (2019)", "Avengers: Endgame (2019)"),
+    *("Blade Runner (1982)", "Blade Runner 2049 (2017)", "The Big Sick (2017)", "Inception (2010)", "1917 (2019)"),
+    *("Star Wars: Episode V - The Empire Strikes Back (1980)", "Star Wars: Episode VI - Return of the Jedi (1983)"),
+    *("Godfather: Part II, The (1974)", "Lives of Others, The (Das Leben der Anderen) (2006)", "Water (1985 film)"),
+    *("The Haunting of Hell House (1999)", "Joker (2019)", "The Joker (1960)", "(500) Days of Summer (2009)"),
+]
+LINKER = Linker(Catalog(NAMES))
+
+
+def names(ids):
+    return [None if entity_id is None else NAMES[entity_id] for entity_id in ids]
+
+
+def test_every_name_resolves_to_itself():
+    assert names(map(LINKER.resolve, NAMES)) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [
+        ("the matrix", "Matrix, The (1999)"),
+        ("Matrix (1999)", "Matrix, The (1999)"),
+        ("Dune (1985)", "Dune (1984)"),
+        ("Dune, 1984", "Dune (1984)"),
+        ("Twelve Angry Men", "12 Angry Men (1957)"),
+        ("Frozen 2", "Frozen II (2019)"),
+        ("Endgame", "Avengers: Endgame (2019)"),
+        ("Blade Runner 2049", "Blade Runner 2049 (2017)"),
+        ("Inceptoin", "Inception (2010)"),
+        ("Star Wars: The Empire Strikes Back", "Star Wars: Episode V - The Empire Strikes Back (1980)"),
+        ("Star Wars (1983)", "Star Wars: Episode VI - Return of the Jedi (1983)"),
+        ("The Godfather 2", "Godfather: Part II, The (1974)"),
+        ("Das Leben der Anderen", "Lives of Others, The (Das Leben der Anderen) (2006)"),
+        ("Water (1985)", "Water (1985 film)"),
+        ("The Joker", "The Joker (1960)"),
+        ("500 Days of Summer", "(500) Days of Summer (2009)"),
+    ],
+)
+def test_resolves_other_spellings(title, name):
+    assert names([LINKER.resolve(title)]) == [name]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        *(
+            "300",
+            "Iron Man 3",
+            "Spy",
+            "Aliens",
+            "Alien: Covenant",
+            "Dune (1999)",
+            "Frozen",
+            "The Big Short",
+            "Star Wars",
+        ),
+        *("The Godfather", "The Godfather Part III", "The Haunting of Hill House", "Blade Runner 2050", "", "?"),
+    ],
+)
+def test_never_settles_for_a_neighbour(title):
+    assert LINKER.resolve(title) is None
+
+
+def test_candidates_show_what_resolve_passes_over():
+    best, other = LINKER.candidates("Dune (1984)")
+    assert names([best.entity_id, other.entity_id]) == ["Dune (1984)", "Dune (2021)"]
+    assert 1 == best.score > other.score
+    assert len(LINKER.candidates("Star Wars")) == 2
+    assert len(LINKER.candidates("Star Wars", limit=1)) == 1
+
+
+def test_popularity_then_recency_settles_a_shared_title():
+    assert names([LINKER.resolve("Dune")]) == ["Dune (2021)"]
+    assert Linker(Catalog(["Dune (1984)", "Dune (2021)"], popularity=[2, 1])).resolve("Dune") == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "titles"),
+    [
+        ("1. 12 Angry Men\n2) 300\n(3) 1917\n4.Up", ["12 Angry Men", "300", "1917", "Up"]),
+        ("12 Angry Men\n21 Jump Street\n3:10 to Yuma\n2001: A Space Odyssey", None),
+        ("12 Angry Men", None),
+        ("1 Heat\n2 12 Angry Men", ["Heat", "12 Angry Men"]),
+        ("Sure! Try these:\n\n- Heat\n- 8 Mile\n\nEnjoy!", ["Heat", "8 Mile"]),
+        ("Try: 1. Iron Man 2, 2. Apollo 13 3. Up", ["Iron Man 2", "Apollo 13", "Up"]),
+        ("1. **Dune** (1984) - sand\n   - Why: worms\n**2. Heat**: a heist", ["Dune (1984)", "Heat"]),
+        ('1. "Emma" by Jane Austen\n2. Dune by Frank Herbert\n3. Stand by Me', ["Emma", "Dune", "Stand by Me"]),
+        ("1. Alien: Covenant - a crew finds something\n2. Heat: robbers meet their match", ["Alien: Covenant", "Heat"]),
+        ("1. Dune (2021), with sand", ["Dune (2021)"]),
+        (
+            '1. "Crocodile" Dundee\n2. M*A*S*H\n3. Death by Hanging',
+            ['"Crocodile" Dundee', "M*A*S*H", "Death by Hanging"],
+        ),
+        ("1、《英雄》\n2、活着", ["英雄", "活着"]),
+        ("", []),
+    ],
+)
+def test_listed_titles(answer, titles):
+    assert listed_titles(answer) == (answer.splitlines() if titles is None else titles)
+
+
+def test_an_answer_keeps_its_ranks():
+    answer = "Here you go:\n1. 12 Angry Men\n2. Iron Man 3\n3. **The Matrix** - a classic"
+    assert names(LINKER.resolve_answer(answer)) == ["12 Angry Men (1957)", None, "Matrix, The (1999)"]
+
+
+def test_an_answer_in_prose_gives_its_mentions():
+    ids = LINKER.resolve_answer("You might like Inception or The Matrix.")
+    assert names(ids) == ["Inception (2010)", "Matrix, The (1999)"]
+
+
+def test_real_answers(data):
+    linker = Linker(Catalog.from_file(data / "linking/films.txt"))
+    resolved = 0
+    for record in map(json.loads, (data / "llm-answers/gpt4_inspired.jsonl").read_bytes().splitlines()):
+        answer = record["resp"]["choices"][0]["message"]["content"]
+        titles, ids = listed_titles(answer), linker.resolve_answer(answer)
+        assert len(titles) == len(ids) == 20
+        for title, entity_id in zip(titles, ids, strict=True):
+            if entity_id is not None:
+                resolved += 1
+                if sequel := re.search(r" ([23])$", title):
+                    spellings = {"2": "2|II|Two", "3": "3|III|Three"}[sequel[1]]
+                    assert re.search(rf"\b({spellings})\b", linker.catalog.name(entity_id))
+    assert resolved > 0.93 * 228 * 20
