@@ -21,8 +21,6 @@ import wordfreq
 
 from recwiz_tok import Catalog, Linker
 
-VERDICTS = Path(__file__).with_name("linking_verdicts.csv")
-
 
 class Figure(NamedTuple):
     name: str
@@ -33,6 +31,15 @@ class Figure(NamedTuple):
 
 def read_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_verdicts(name: str) -> list[dict[str, str]]:
+    lines = Path(__file__).with_name(name).read_text("utf-8").splitlines()
+    return list(csv.DictReader(line for line in lines if not line.startswith("#")))
+
+
+def share_right(rows: list[dict[str, str]]) -> float:
+    return sum(row["verdict"] == "right" for row in rows) / len(rows)
 
 
 def scores(name: str, right: int, found: int, labelled: int, least_f1: float | None = None) -> Iterator[Figure]:
@@ -76,17 +83,15 @@ def books(data: Path) -> Iterator[Figure]:
     linker = Linker(catalog)
     results = [linker.find([turn["text"] for turn in dialogue]) for dialogue in dialogues]
     for name, wanted in (("books, items", items), ("books, all entities", set(table.values()))):
-        right = found = labelled = repeats = 0
+        right = found = labelled = 0
         for dialogue, result in zip(dialogues, results, strict=True):
-            earlier: set[str] = set()
             for turn, mentions in zip(dialogue, result, strict=True):
                 labels = {label.casefold() for label in turn["entity"] + turn["item"] if table.get(label) in wanted}
                 names = {catalog.name(m.entity_id).casefold() for m in mentions if m.entity_id in wanted}
                 right, found, labelled = right + len(names & labels), found + len(names), labelled + len(labels)
-                repeats += len((names - labels) & earlier)
-                earlier |= labels
         yield from scores(name, right, found, labelled)
-        yield Figure(f"{name}: precision, less unlabelled repeats", right / (found - repeats))
+    judged = read_verdicts("linking_book_verdicts.csv")
+    yield Figure("books: unlabelled item mentions that a model judged right", share_right(judged))
 
 
 def resolutions(data: Path) -> dict[int, int | None]:
@@ -99,14 +104,11 @@ def resolutions(data: Path) -> dict[int, int | None]:
 def movielens(data: Path) -> Iterator[Figure]:
     resolved = resolutions(data)
     yield Figure("ReDial titles resolved into MovieLens", sum(i is not None for i in resolved.values()) / len(resolved))
-    lines = [line for line in VERDICTS.read_text("utf-8").splitlines() if not line.startswith("#")]
     for sample, target in (("random", 0.99), ("inexact", None)):
-        rows = [row for row in csv.DictReader(lines) if row["sample"] == sample]
+        rows = [row for row in read_verdicts("linking_verdicts.csv") if row["sample"] == sample]
         current = [row for row in rows if resolved[int(row["redial_id"])] == int(row["movielens_id"])]
         yield Figure(f"{sample} sample: model-labelled pairs that still resolve so", len(current), 0.95 * len(rows))
-        yield Figure(
-            f"{sample} sample: precision", sum(r["verdict"] == "right" for r in current) / len(current), target
-        )
+        yield Figure(f"{sample} sample: precision", share_right(current), target)
 
 
 def speed(data: Path) -> Iterator[Figure]:

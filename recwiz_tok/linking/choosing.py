@@ -44,6 +44,10 @@ def choose(
         # In "the Joker", the article may as well belong to the sentence.
         telling = None if article in ARTICLES and words[first - 1].shape == LOWER != words[first].shape else article
         entry = _likeliest(entries, last + 1 - first, telling, years, history)
+        # "Harry Potter" names a series, and no one work unless a year or the dialogue says which.
+        is_singled_out = entry.year in years or entry.entity_id in history.entities
+        if entry.kind == HEAD and not is_singled_out and len({e.entity_id for e in entries if e.kind == HEAD}) > 1:
+            return None
     has_article = bool(article) and (
         article == entry.article or (article == "the" and words[first - 1].shape == CAPITAL and first > 1)
     )
@@ -54,7 +58,7 @@ def _likeliest(entries: list[Entry], size: int, article: str | None, years: list
     def preference(entry: Entry) -> tuple[object, ...]:
         return (
             -years.index(entry.year) if entry.year in years else -len(years),
-            history.entities.get(entry.entity_id, 0) if entry.kind != HEAD else 0,
+            history.entities.get(entry.entity_id, 0) if entry.kind != HEAD or entries[0].kind == HEAD else 0,
             entry.year is not None or (entry.kind == FULL and entries[0].year is None),
             0 if entry.in_series and entry.rank < entries[0].rank else -entry.kind,
             entry.in_series,

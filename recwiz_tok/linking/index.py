@@ -124,6 +124,10 @@ class NameIndex:
     def _is_series(self, head: str) -> bool:
         return len(self.rows.get(self.key_of(head), ())) >= _SERIES_SIZE
 
+    def is_called(self, entry: Entry, name: str) -> bool:
+        """Whether this is the entity's name or alias to the letter, which tells "C#" from "C"."""
+        return name in self._names(entry.rank[-1], entry.entity_id)
+
     def fame(self, entry: Entry) -> float:
         """From -1 for the least popular entity to 1 for the most; 0 without popularity."""
         if not (count := len(self._popularities)):

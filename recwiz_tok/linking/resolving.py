@@ -33,7 +33,7 @@ def rank_candidates(title: str, index: NameIndex, lexicon: Lexicon) -> list[Cand
         ):
             year, forms = dated
     scored = [pair for form, kind in forms for pair in _matches(form, kind, year, index, lexicon)]
-    scored.sort(key=lambda pair: (-pair[0], pair[1].rank))
+    scored.sort(key=lambda pair: (-pair[0], not index.is_called(pair[1], title), pair[1].rank))
     best: dict[int, float] = {}
     for score, entry in scored:
         best.setdefault(entry.entity_id, round(score, 3))

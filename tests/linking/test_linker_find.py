@@ -96,6 +96,14 @@ def test_the_dialogue_so_far_picks_the_remake_and_adds_confidence():
     assert lenient.find(["Have you seen Frozen?", "frozen has good songs"])[1][0].confidence > alone.confidence
 
 
+def test_a_series_name_needs_a_year_or_the_dialogue_to_mean_one_work():
+    names = ["Harry Potter and the Goblet of Fire (2005)", "Harry Potter and the Chamber of Secrets (2002)"]
+    linker = Linker(Catalog(names))
+    assert found("I liked Harry Potter", linker=linker) == []
+    assert found("I liked Harry Potter (2002)", linker=linker) == [("Harry Potter (2002)", names[1])]
+    assert found("Try Chamber of Secrets", "I liked Harry Potter", linker=linker) == [("Harry Potter", names[1])]
+
+
 def test_popularity_picks_the_remake_but_a_year_beats_it():
     linker = Linker(Catalog(["Dune (1984)", "Dune (2021)"], popularity=[9, 1]))
     assert found("I liked Dune", linker=linker) == [("Dune", "Dune (1984)")]

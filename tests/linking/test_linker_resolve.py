@@ -13,6 +13,7 @@ NAMES = [
     *("Star Wars: Episode V - The Empire Strikes Back (1980)", "Star Wars: Episode VI - Return of the Jedi (1983)"),
     *("Godfather: Part II, The (1974)", "Lives of Others, The (Das Leben der Anderen) (2006)", "Water (1985 film)"),
     *("The Haunting of Hell House (1999)", "Joker (2019)", "The Joker (1960)", "(500) Days of Summer (2009)"),
+    *("C", "C#", "Mother (2017)", "mother! (2017)"),
 ]
 LINKER = Linker(Catalog(NAMES))
 
