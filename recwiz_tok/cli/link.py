@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.terminal import printable
 from recwiz_tok.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking import Linker
 from recwiz_tok.readers import expand_sources, iter_blocks, write_corpus
+from recwiz_tok.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

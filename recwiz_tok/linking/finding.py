@@ -139,7 +139,16 @@ class Finder:
             odds = sum(map(self._model.weights.get, self.evidence.features(passage, span, history), repeat(0.0)))
             if CASELESS in [word.shape for word in passage.words[max(span.first - 1, 0) : span.last + 2]]:
                 odds += _SCRIPT_CHANGE
-            # A name listed in lower case, such as "wireless mouse", is no title either.
-            if not span.entry.is_item or (span.last > span.first and "".join(span.entry.words).islower()):
+            if not _is_title(passage, span):
                 odds = max(odds, self.evidence.attribute_odds(passage, span))
         return 1 / (1 + math.exp(-odds - self.index.fame(span.entry)))
+
+
+def _is_title(passage: Passage, span: Span) -> bool:
+    """Many catalogues do not say which entities are items, but "Tom Hanks" and "wireless mouse" show it."""
+    entry = span.entry
+    if not entry.is_item or entry.year or span.first == span.last:
+        return entry.is_item
+    sorts = {word.sort for word in passage.words[span.first : span.last + 1]}
+    is_person = passage.words[span.first].sort == "given" or sorts <= {"given", "proper", "rare"}
+    return not (is_person or "".join(entry.words).islower())

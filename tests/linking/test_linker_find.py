@@ -130,6 +130,11 @@ def test_products_people_and_genres():
     assert [name for _, name in found(text, linker=linker)] == [names[n] for n in (2, 4, 1, 5, 6)]
 
 
+def test_a_catalogue_that_names_no_items_still_links_people():
+    linker = Linker(Catalog(["Tom Hanks", "wireless mouse"]))
+    assert len(found("It stars Tom Hanks as a man who needs a wireless mouse.", linker=linker)) == 2
+
+
 def test_known_mentions_are_kept_and_count_as_context():
     turns = ["that sand film, and Iron Man 2", "I liked Dune"]
     known = [Mention(None, None, 101), Mention(25, 28, 100, 0.25), Mention(5, 14, 109)]
