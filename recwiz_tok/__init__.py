@@ -3,35 +3,63 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from recwiz_tok.catalog import Catalog as Catalog
+from recwiz_tok import autoregister
 
-# Loaded on first use, so that the command starts without NumPy, transformers or torch.
-_HOMES = {
-    "Catalog": "catalog",
-    "Corpus": "corpus",
-    "Dialogue": "corpus",
-    "Turn": "corpus",
-    "Mention": "corpus",
-    "RecwizError": "errors",
-    "InputError": "errors",
-    "StoreError": "errors",
-    "UnknownEntityWarning": "errors",
-    "escape": "markup",
-    "read_corpus": "readers",
-    "read_corpora": "readers",
-    "Graph": "graph",
-    "Linker": "linking",
-    "BaseTokenizer": "hf.tokenizer",
-    "Prepared": "prepared",
-    "load_prepared": "prepared",
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from recwiz_tok import fields as fields
+    from recwiz_tok import vocab as vocab
+    from recwiz_tok.catalog import Catalog as Catalog
+    from recwiz_tok.corpus import Corpus as Corpus
+    from recwiz_tok.corpus import Dialogue as Dialogue
+    from recwiz_tok.corpus import Mention as Mention
+    from recwiz_tok.corpus import Turn as Turn
+    from recwiz_tok.errors import InputError as InputError
+    from recwiz_tok.errors import RecwizError as RecwizError
+    from recwiz_tok.errors import StoreError as StoreError
+    from recwiz_tok.errors import UnknownEntityWarning as UnknownEntityWarning
+    from recwiz_tok.generation import CatalogLogitsProcessor as CatalogLogitsProcessor
+    from recwiz_tok.graph import Graph as Graph
+    from recwiz_tok.hf.tokenizer import BaseTokenizer as BaseTokenizer
+    from recwiz_tok.items import Items as Items
+    from recwiz_tok.linking import Linker as Linker
+    from recwiz_tok.markup import escape as escape
+    from recwiz_tok.metrics import RankingMetrics as RankingMetrics
+    from recwiz_tok.prepared import Prepared as Prepared
+    from recwiz_tok.prepared import load_prepared as load_prepared
+    from recwiz_tok.readers import read_corpora as read_corpora
+    from recwiz_tok.readers import read_corpus as read_corpus
+    from recwiz_tok.readers import write_corpus as write_corpus
+    from recwiz_tok.recipes import Recipe as Recipe
+    from recwiz_tok.recipes import Source as Source
+    from recwiz_tok.sample import sample_folder as sample_folder
+
+# Each is imported on first use, so that the command starts without NumPy, transformers or torch.
+_MODULES = {
+    "catalog": ["Catalog"],
+    "corpus": ["Corpus", "Dialogue", "Mention", "Turn"],
+    "errors": ["InputError", "RecwizError", "StoreError", "UnknownEntityWarning"],
+    "generation": ["CatalogLogitsProcessor"],
+    "graph": ["Graph"],
+    "hf.tokenizer": ["BaseTokenizer"],
+    "items": ["Items"],
+    "linking": ["Linker"],
+    "markup": ["escape"],
+    "metrics": ["RankingMetrics"],
+    "prepared": ["Prepared", "load_prepared"],
+    "readers": ["read_corpora", "read_corpus", "write_corpus"],
+    "recipes": ["Recipe", "Source"],
+    "sample": ["sample_folder"],
 }
-__all__ = list(_HOMES)
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+# The processor needs torch, which `import *` must not.
+__all__ = sorted(_HOMES.keys() - {"CatalogLogitsProcessor"})
 
 
 def __getattr__(name: str) -> Any:
-    if name == "vocab":
-        return import_module(f"{__name__}.vocab")
+    if name in ("fields", "vocab"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
@@ -39,4 +67,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "vocab"]
+    return [*_HOMES, "fields", "vocab"]
+
+
+autoregister.install()

@@ -45,12 +45,6 @@ class Dialogue(NamedTuple):
     info: Mapping[str, Any] | None = None
 
 
-def merge_messages(messages: Sequence[Turn]) -> Turn:
-    """One speaker's messages as one turn, joined by spaces."""
-    ids = {mention.entity_id for message in messages for mention in message.mentions}
-    return Corpus.from_dialogues([Dialogue(messages)], Catalog([""] * len(ids), ids)).turn(0)
-
-
 def _merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
     merged: dict[str, list[Any]] = {}
     for part in parts:

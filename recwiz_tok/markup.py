@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from recwiz_tok.corpus import Turn
+from recwiz_tok.corpus import Mention
 from recwiz_tok.errors import InputError
 
 OPEN, CLOSE = "<entity>", "</entity>"
 BOS, SEP, EOS = "<bos>", "<sep>", "<eos>"
-ROLE_PREFIXES = ("User: ", "System: ")
+ROLE_PREFIX = re.compile(r"\A(?:User|System|Assistant): ?")
 
-# These three are pairs of Unicode noncharacters, which exist for a program's own use.
+# These are pairs of Unicode noncharacters, which exist for a program's own use.
 # After its first character, GUARD turns a tag, marker or special token into text. No model sees it.
 GUARD = "\ufdd0\ufdd1"
 # Inside a tag, PIN and a number give the id outright, for a mention that its words do not identify.
 PIN = "\ufdd0\ufdd2"
+# Stands between pre-split words while they are handled as one string.
+WORD_GAP = "\ufdd0\ufdd4"
 # Keeps texts apart while many are handled as one string. No plain tag can reach across its "<".
 _BETWEEN = "<\x00\x1e\x00"
 
@@ -72,23 +74,31 @@ def strip_tags(texts: Sequence[str]) -> tuple[list[str], list[str], list[int]] |
     return plain, names, [text.count(OPEN) if len(text) != len(bare) else 0 for text, bare in zip(texts, plain)]  # noqa: B905
 
 
+def name_in(words: str) -> str:
+    """The catalogue name that a tag's words give."""
+    return unescape(words).replace(WORD_GAP, " ").strip(" ")
+
+
 def unpin(name: str) -> tuple[str, int | None]:
     """A tag's words, and its id if it gives one outright."""
     words, pin, number = name.rpartition(PIN)
     return (words, int(number)) if pin and number.isdecimal() and len(number) < 19 else (name, None)
 
 
-def tag_turn(turn: Turn, entity2id: dict[str, int]) -> str:
-    """A turn's text as a tagged string that gives back its words and ids."""
+def tag(text: str, mentions: Iterable[Mention], entity2id: dict[str, int], words: Callable[[str], str] = escape) -> str:
+    """A text and its mentions as a tagged string that gives both back."""
     parts, done = [], 0
-    for start, end, entity_id, _ in turn.mentions:
+    for start, end, entity_id, _ in mentions:
         if start is None or end is None:
-            start = end = len(turn.text)
-        words = turn.text[start:end]
-        pin = "" if entity2id.get(words) == entity_id else f"{PIN}{entity_id}"
-        parts += [escape(turn.text[done:start]), OPEN, escape(words), pin, CLOSE]
-        done = end
-    return "".join([*parts, escape(turn.text[done:])])
+            start = end = len(text)
+        name = text[start:end]
+        # A tag drops the spaces around its name, so they go outside it.
+        start += len(name) - len(name.lstrip(" "))
+        name = name.strip(" ")
+        pin = "" if entity2id.get(name) == entity_id else f"{PIN}{entity_id}"
+        parts += [words(text[done:start]), OPEN, words(name), pin, CLOSE]
+        done = start + len(name)
+    return "".join([*parts, words(text[done:])])
 
 
 def roles_of(turns: Iterable[str]) -> list[int]:

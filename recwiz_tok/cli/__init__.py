@@ -1,14 +1,16 @@
 """The `recwiz-tok` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from recwiz_tok.cli.terminal import printable
 from recwiz_tok.errors import RecwizError
+from recwiz_tok.terminal import printable
 
 COMMANDS = {
     "prepare": "turn dialogue files into training tensors",
@@ -37,8 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"recwiz_tok.cli.{name}")
             module.add_arguments(command)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        module.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"recwiz-tok: {printable(str(message))}", file=sys.stderr)
+            module.run(args)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

@@ -10,10 +10,13 @@ from typing import Any
 from recwiz_tok.audit import audit, render_page
 from recwiz_tok.audit.counts import summary_rows
 from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.terminal import printable
+from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
+from recwiz_tok.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.readers import expand_sources, read_corpora
+from recwiz_tok.tensors.columns import Grid, Sequences
+from recwiz_tok.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--html", type=Path, metavar="PAGE.html", help="also write them as one self-contained page")
+    add_tokenizer_arguments(parser)
     add_reading_arguments(parser)
 
 
@@ -34,13 +38,26 @@ def run(args: argparse.Namespace) -> None:
     # Otherwise `stats --html train.jsonl test.jsonl` would write over the first file.
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
+    choice = Choice.of(args) if args.recipe or args.tokenizer else None
+    if choice and not args.html:
+        raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
     options = read_options(args)
     paths = expand_sources([*args.train, *args.files], options)
     corpora = dict(zip(map(str, paths), read_corpora(paths, catalog=read_catalog(args), options=options), strict=True))
     report = audit(corpora, list(map(str, expand_sources(args.train, options))))
     if args.html:
-        write_bytes(args.html, render_page(report, corpora).encode())
+        streams = _stream_lengths(choice, list(corpora.values())) if choice else {}
+        write_bytes(args.html, render_page(report, corpora, streams).encode())
     print(json.dumps(report, indent=2) if args.json else _as_text(report))
+
+
+def _stream_lengths(choice: Choice, corpora: list[Corpus]) -> dict[str, tuple[Any, int | None]]:
+    """For each stream, its examples' lengths before truncation, and its limit."""
+    pipeline = choice.pipeline(corpora[0].catalog, lambda: corpora[:1])
+    shard = pipeline.with_options(truncation=False).run(Corpus.concat(corpora))
+    limits = {f"{s.settings.key_prefix}input_ids": s.settings.max_length for s in pipeline.engine.streams}
+    sequences = [column.turns if isinstance(column, Grid) else column for column in shard.columns]
+    return {c.key: (c.sizes(), limits[c.key]) for c in sequences if isinstance(c, Sequences) and c.key in limits}
 
 
 def _as_text(report: dict[str, Any]) -> str:

@@ -1,0 +1,58 @@
+"""`recwiz-tok inspect`: the tokens of a tagged string or of a prepared example."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from recwiz_tok import saved
+from recwiz_tok.catalog import Catalog
+from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
+from recwiz_tok.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.atomic import write_bytes
+from recwiz_tok.markup import name_in, split_tags
+from recwiz_tok.prepared import load_prepared
+from recwiz_tok.view import view_of, view_of_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("what", metavar="TEXT|FOLDER", help="a tagged string, or a folder of prepared data")
+    parser.add_argument("--index", type=int, metavar="N", help="which prepared example (default 0)")
+    parser.add_argument("--catalog", metavar="FILE", help="for a string; by default its own tags are the catalogue")
+    parser.add_argument("--html", type=Path, metavar="PAGE.html", help="also write the view as a page")
+    add_tokenizer_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
+    is_store = os.path.isdir(args.what)
+    if not is_store and (args.index is not None or not (args.recipe or args.tokenizer)):
+        raise InputError(
+            f"{args.what[:80]!r} is not a folder; to inspect it as text, give --recipe or --tokenizer alone"
+        )
+    data = load_prepared(args.what) if is_store else None
+    if is_store and not (args.recipe or args.tokenizer):
+        folder = Path(args.what).resolve()
+        args.tokenizer = [str(home) for home in (folder, folder.parent) if (home / saved.KWARGS).exists()][:1]
+    choice = Choice.of(args)
+    if choice.stored and args.catalog:
+        raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
+    parts = [] if is_store else split_tags(args.what)
+    catalog = Catalog.from_file(args.catalog) if args.catalog else Catalog(dict.fromkeys(map(name_in, parts[1::2])))
+    words = Corpus.from_dialogues([Dialogue([Turn("user", " ".join(parts).replace("<sep>", " "))])], catalog)
+    pipeline = choice.pipeline(catalog, lambda: [words])
+
+    if data is None:
+        view = view_of_text(pipeline, args.what)
+    elif -len(data) <= (args.index or 0) < len(data):
+        view = view_of(pipeline, data, args.index or 0)
+    else:
+        raise InputError(f"there is no example {args.index or 0}: {args.what} has {len(data):,}")
+    if args.html:
+        write_bytes(
+            args.html, f'<!doctype html><meta charset="utf-8"><title>Tokens</title>{view._repr_html_()}'.encode()
+        )
+    print(view)

@@ -1,0 +1,155 @@
+"""One wrapped tokenizer as the engine sees it: plain settings and an encoder, with no need of transformers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+import msgspec
+from tokenizers import Tokenizer
+
+from recwiz_tok.encoders import giga
+from recwiz_tok.encoders.backend import BackendEncoder
+from recwiz_tok.encoders.base import Encoder
+from recwiz_tok.encoders.config import Config
+from recwiz_tok.encoders.guarded import Controls, GuardedEncoder, renamed_definition
+from recwiz_tok.encoders.words import WordEncoder
+from recwiz_tok.errors import InputError
+from recwiz_tok.markup import BOS, EOS, SEP
+
+
+class Frame(msgspec.Struct, frozen=True):
+    """The ids around a text, such as RoBERTa's `<s>` and `</s>`."""
+
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.before) + len(self.after)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    key_prefix: str
+    special_tokens: dict[str, str]
+    pad_id: int | None
+    padding_side: str
+    truncation_side: str
+    max_length: int | None
+    input_names: tuple[str, ...]
+    frame: Frame
+    # Token type ids: of the frame, of the text and of padding.
+    frame_types: Frame
+    text_type: int
+    pad_type: int
+    chat_template: str | None
+
+
+def marker_texts(special_tokens: dict[str, str]) -> dict[str, str]:
+    """What each marker becomes for a tokenizer with these special tokens, in the order of replacement."""
+    eos = special_tokens.get("eos_token")
+    return {
+        BOS: special_tokens.get("cls_token") or "",
+        SEP: special_tokens.get("sep_token") or eos or "\n",
+        EOS: eos or " ",
+    }
+
+
+class Stream:
+    """A tokenizer defined by a `tokenizer.json`. Subclasses serve those that have none."""
+
+    is_native = True
+
+    def __init__(self, settings: Settings, definition: str | bytes) -> None:
+        self.settings, self.definition = settings, definition
+        self.markers = marker_texts(settings.special_tokens)
+        self.cuts_before = cache(self._cuts_before)
+        self.cuts_around = cache(self._cuts_around)
+        # `derived(make)` is `make(self)`, made once and dropped with the stream.
+        self.derived: Callable[[Callable[[Stream], Any]], Any] = cache(lambda make: make(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, (self.settings, self.definition)
+
+    def inherit(self, earlier: Stream) -> None:
+        """Take over a stream's built parts, if only its sides or limits have changed."""
+        same_template = self.settings.chat_template == earlier.settings.chat_template
+        if self.is_native and self.definition == earlier.definition and same_template:
+            vars(self).update({name: vars(earlier)[name] for name in vars(earlier).keys() - vars(self).keys()})
+
+    @cached_property
+    def config(self) -> Config:
+        return Config(self.definition)
+
+    @cached_property
+    def controls(self) -> Controls:
+        template = self.settings.chat_template or ""
+        added = self.config.added.items()
+        return Controls([text for text, token in added if token.special or (text.strip() and text in template)])
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        config = self.config
+        backend = BackendEncoder(config.to_json)
+        inner: Encoder = backend
+        if giga.suits(config):
+            inner = giga.GigaEncoder(config, backend)
+        elif config.cuts_at_spaces:
+            inner = WordEncoder(backend, reads_graphemes=any(s["type"] == "Precompiled" for s in config.normalizers))
+        literal = BackendEncoder(lambda: renamed_definition(config, self.controls.aliases))
+        return GuardedEncoder(inner, literal, self.controls, normalizes=bool(config.normalizers))
+
+    def _cuts_before(self, text: str) -> bool:
+        return self.config.cuts_before(text)
+
+    def _cuts_around(self, text: str) -> bool:
+        return self.config.cuts_around(text)
+
+    def rewrite(self, text: str) -> str:
+        """Replace the markers with this tokenizer's own tokens."""
+        for marker, replacement in self.markers.items():
+            text = text.replace(marker, replacement)
+        return text
+
+    def rewrite_all(self, texts: list[str]) -> list[str]:
+        joined = "".join(texts)
+        if BOS in joined or EOS in joined:
+            return list(map(self.rewrite, texts))
+        separator = self.rewrite(SEP)
+        return [text.replace(SEP, separator) for text in texts]
+
+    def ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self.encoder.encode_one(text).tolist())
+
+    @cached_property
+    def _decode(self) -> Callable[[list[int]], str]:
+        return partial(Tokenizer.from_str(self.config.to_json()).decode, skip_special_tokens=False)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """Each token's text. A character of several tokens goes to the last of them."""
+        pieces, done = [], 0
+        for at in range(len(ids)):
+            # Decoders place spaces by what came before.
+            start = max(done - 1, 0)
+            text = self._decode(list(ids[start : at + 1]))
+            if text.endswith("\ufffd") and at - done < 3 and at + 1 < len(ids):
+                pieces.append("")
+                continue
+            before = self._decode(list(ids[start:done]))
+            pieces.append(text[len(before) :] if text.startswith(before) else self._decode(list(ids[done : at + 1])))
+            done = at + 1
+        return pieces
+
+    def special_id(self, role: str) -> int:
+        """The id of the `"bos_token"`, `"eos_token"` and so on."""
+        if role not in self.settings.special_tokens:
+            raise InputError(f"this recipe needs the {self.settings.name} tokenizer to have a {role}")
+        return self.ids(self.settings.special_tokens[role])[-1]
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        table = self.config.model("vocab")
+        if not isinstance(table, dict):
+            table = {text: number for number, (text, _) in enumerate(table)}
+        return table | {text: token.id for text, token in self.config.added.items()}

@@ -1,0 +1,99 @@
+"""Entity tags to catalogue ids, under the policy for unknown names."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from recwiz_tok.catalog import Catalog
+from recwiz_tok.corpus import Mention
+from recwiz_tok.errors import InputError, UnknownEntityWarning
+from recwiz_tok.items import Items, ItemWriter
+from recwiz_tok.markup import name_in, split_tags, strip_tags, unpin
+from recwiz_tok.ragged import Ragged, offsets_of
+
+POLICIES = ("warn", "ignore", "error")
+
+
+class TagReader:
+    def __init__(self, catalog: Catalog, on_unknown: str, items: Items) -> None:
+        if on_unknown not in POLICIES:
+            raise InputError(f"on_unknown={on_unknown!r} is not one of {', '.join(POLICIES)}")
+        self.catalog, self.on_unknown, self.items = catalog, on_unknown, ItemWriter(items, catalog)
+        self._keeps_words = items.style == "text"
+        self._warned = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TagReader, (self.catalog, self.on_unknown, self.items.items)
+
+    def report_unknown(self, name: str, where: str) -> None:
+        message = f"{where}: {name[:200]!r} is not in the catalogue"
+        if self.on_unknown == "error":
+            raise InputError(f"{message}; add it, or set on_unknown='warn' to keep it as text")
+        if self.on_unknown == "warn" and not self._warned:
+            warnings.warn(f"{message}; it and any others stay as text, with no id", UnknownEntityWarning, stacklevel=2)
+            self._warned = True
+
+    def parse(self, text: str, where: str, unknown: Counter[str] | None = None) -> tuple[str, list[Mention]]:
+        """The text without tags, its items written in the recipe's style, and where its known entities are."""
+        parts, table = split_tags(text, where), self.catalog.entity2id
+        mentions, position = [], 0
+        for at in range(1, len(parts), 2):
+            position += len(parts[at - 1])
+            words, entity_id = parts[at], table.get(parts[at])
+            if entity_id is None:
+                words, pinned = unpin(words)
+                entity_id = pinned if pinned in self.catalog.id2entity else self.catalog.id_of(name_in(words))
+            if entity_id is None:
+                self.report_unknown(name_in(words), where)
+                if unknown is not None:
+                    unknown[name_in(words)] += 1
+            else:
+                words = self.items.write(words, entity_id)
+                start, end = (position, position + len(words)) if words else (None, None)
+                mentions.append(Mention(start, end, entity_id))
+            parts[at] = words
+            position += len(words)
+        return "".join(parts), mentions
+
+    def parts(self, tagged: str, plain: str, ids: Sequence[int]) -> list[str]:
+        """`plain` as text and mention in turn, one mention for each id, when a hook made both from `tagged`."""
+        parts = [unpin(part)[0] for part in split_tags(tagged)]
+        if "".join(parts) == plain and len(parts) // 2 == len(ids):
+            return parts
+        text, mentions = self.parse(tagged, "the text")
+        if text != plain or len(mentions) != len(ids):
+            raise InputError("mentions cannot be placed: process_entities changes the text or how many there are")
+        bounds = [0]
+        for start, end, *_ in mentions:
+            bounds += (bounds[-1], bounds[-1]) if start is None or end is None else (start, end)
+        return [text[start:end] for start, end in pairwise([*bounds, len(text)])]
+
+    def strip_one(self, text: str, where: str = "row 0") -> tuple[str, list[int]]:
+        parts = split_tags(text, where)
+        ids: list[Any] = list(map(self.catalog.entity2id.get, parts[1::2]))
+        if self._keeps_words and None not in ids:
+            return "".join(parts), ids
+        plain, mentions = self.parse(text, where)
+        return plain, [mention.entity_id for mention in mentions]
+
+    def strip_known(self, texts: Sequence[str]) -> tuple[list[str], Ragged] | None:
+        """`strip` in one pass, or None if some tag needs more than a look-up."""
+        if self._keeps_words and (stripped := strip_tags(texts)):
+            plain, names, counts = stripped
+            ids = list(map(self.catalog.entity2id.get, names))
+            if None not in ids:
+                return plain, Ragged(np.array(ids, np.int64), offsets_of(counts))
+        return None
+
+    def strip(self, texts: Sequence[str]) -> tuple[list[str], Ragged]:
+        """The texts without tags, and a row of entity ids for each."""
+        if stripped := self.strip_known(texts):
+            return stripped
+        rows = [self.strip_one(text, f"row {row}") for row, text in enumerate(texts)]
+        return [plain for plain, _ in rows], Ragged.from_rows([ids for _, ids in rows])

@@ -1,0 +1,206 @@
+"""A model's own chat template, rendered quickly and with the place of each message known.
+
+A template is run once for each shape of conversation, on placeholders. What lies between them, the glue, is then
+filled with real messages. A message that the template could treat specially is rendered for real.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, product
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import nodes
+from jinja2.ext import loopcontrols
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from recwiz_tok.corpus import ASSISTANT, ROLES, USER
+from recwiz_tok.encoders.guarded import Controls
+from recwiz_tok.encoders.stream import Stream
+from recwiz_tok.errors import InputError
+
+PLACEHOLDER = f"message{secrets.token_hex(8)}"
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+_AWKWARD = "Aa \"é\" 'b' <&>\\\n\n\t c\r\n" + "d " * 200 + "."
+
+
+def has_generation_tags(template: str) -> bool:
+    return _GENERATION_TAG.search(template) is not None
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def _environment() -> ImmutableSandboxedEnvironment:
+    """The dialect of Jinja that chat templates are written in."""
+    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
+    environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False} | options)
+    environment.globals["raise_exception"] = _refuse
+    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
+    return environment
+
+
+def align(text: str, glue: Sequence[str], contents: Sequence[str]) -> list[int]:
+    """Where each message starts and where the glue after it starts, though the template trimmed or changed it."""
+    bounds, cursor = [], 0
+    for part, content in zip(glue, [*contents, ""], strict=True):
+        core = part.strip()
+        at = text.find(core, cursor)
+        if at < 0:
+            raise InputError("the chat template's text depends on the messages, so the assistant's cannot be marked")
+        leading, _, trailing = part.partition(core) if core else ("", "", part)
+        cursor = at + len(core) + (len(trailing) if text.startswith(trailing, at + len(core)) else 0)
+        bounds += [at - len(leading), cursor]
+        found = text.find(content.strip(), cursor)
+        if found >= 0 and not text[cursor:found].strip():
+            cursor = found + len(content.strip())
+    return bounds[1:-1]
+
+
+def end_of_turn(glue: str, controls: Controls) -> int:
+    """How much of the glue after an answer the model must write: through its end-of-turn token."""
+    blank = len(glue) - len(glue.lstrip())
+    at, token = next(controls.scan(glue), (-1, ""))
+    return blank + len(token) if at == blank else blank
+
+
+def _fill(glue: Sequence[str], contents: Sequence[str]) -> list[str]:
+    parts = [""] * (len(glue) + len(contents))
+    parts[::2], parts[1::2] = glue, contents
+    return parts
+
+
+class ChatTemplate:
+    """Speakers alternate, so a conversation is a system prompt, the first role and the contents."""
+
+    def __init__(self, stream: Stream) -> None:
+        if not stream.settings.chat_template:
+            raise InputError("chat recipes need a tokenizer with a chat template; pass an instruction-tuned model's")
+        self._stream = stream
+        environment = _environment()
+        try:
+            source = _GENERATION_TAG.sub(
+                lambda m: m[1] + ("endwith" if m[2] else "with") + m[3], stream.settings.chat_template
+            )
+            self._tree, self._template = environment.parse(source), environment.from_string(source)
+        except jinja2.TemplateError as error:
+            raise InputError(f"the chat template cannot be read: {error}") from None
+        self.glue: Callable[[str | None, int, int, bool], list[str]] = lru_cache(1024)(self._glue)
+        self.is_regular = cache(self._is_regular)
+        self._end_of_turn = lru_cache(1024)(lambda glue: end_of_turn(glue, stream.controls))
+
+    def _run(self, messages: list[tuple[str, str]], generate: bool) -> str:
+        try:
+            return self._template.render(
+                messages=[{"role": role, "content": content} for role, content in messages],
+                add_generation_prompt=generate,
+                tools=None,
+                documents=None,
+                **self._stream.settings.special_tokens,
+            )
+        except jinja2.TemplateError as error:
+            raise InputError(f"the chat template refuses a dialogue: {error}") from None
+
+    def _accepts(self, *roles: str) -> bool:
+        try:
+            return self._run([(role, PLACEHOLDER) for role in roles], False).count(PLACEHOLDER) == len(roles)
+        except InputError:
+            return False
+
+    @cached_property
+    def _takes_system(self) -> bool:
+        return self._accepts("system", "user", "assistant")
+
+    @cached_property
+    def _lets_assistant_open(self) -> bool:
+        return self._accepts("assistant", "user", "assistant")
+
+    def _render(self, system: str | None, role: int, contents: Sequence[str], generate: bool) -> str:
+        messages = [(ROLES[(role + number) % 2], content) for number, content in enumerate(contents)]
+        folded = system is not None and not self._takes_system
+        if role == ASSISTANT and (folded or not self._lets_assistant_open):
+            messages.insert(0, ("user", ""))
+        if folded:
+            messages[0] = ("user", "\n\n".join(filter(None, (system, messages[0][1]))))
+        elif system is not None:
+            messages.insert(0, ("system", system))
+        return self._run(messages, generate)
+
+    def _glue(self, system: str | None, role: int, count: int, generate: bool) -> list[str]:
+        glue = self._render(system, role, [PLACEHOLDER] * count, generate).split(PLACEHOLDER)
+        if len(glue) != count + 1:
+            raise InputError("the chat template leaves out, repeats or rewrites messages, so it cannot be used here")
+        return glue
+
+    @cached_property
+    def _is_noticed(self) -> Callable[[str], Any]:
+        """Whether a message holds a string that the template searches for, splits on or replaces."""
+        contents = [_AWKWARD] * 4
+        if "".join(_fill(self.glue(None, USER, 4, False), contents)) != self._render(None, USER, contents, False):
+            return lambda _: True
+        uses: list[Any] = [*self._tree.find_all((nodes.Call, nodes.Filter))]
+        operands = [argument for use in uses for argument in use.args]
+        operands += [test.expr for test in self._tree.find_all(nodes.Compare) if test.ops[0].op in ("in", "notin")]
+        literals = {node.value for node in operands if isinstance(node, nodes.Const) and isinstance(node.value, str)}
+        return re.compile("|".join(map(re.escape, literals - {""})) or "(?!)").search
+
+    def is_plain(self, content: str) -> bool:
+        return bool(content) and content == content.strip() and not self._is_noticed(content)
+
+    def write(
+        self, system: str | None, role: int, contents: Sequence[str], *, generate: bool, plain: bool
+    ) -> tuple[str, list[tuple[int, int]]]:
+        """A conversation's text, and the characters of each answer with its end-of-turn token."""
+        glue = self.glue(system, role, len(contents), generate)
+        if plain:
+            parts = _fill(glue, contents)
+            text, bounds = "".join(parts), list(accumulate(map(len, parts)))
+        else:
+            text = self._render(system, role, contents, generate)
+            bounds = align(text, glue, contents)
+        answers = range(1 - role, len(contents), 2)
+        return text, [(bounds[2 * at], bounds[2 * at + 1] + self._end_of_turn(glue[at + 1])) for at in answers]
+
+    # A regular template's text is an opening, whole exchanges and a closing, which can be encoded apart.
+
+    @cached_property
+    def _exchange(self) -> tuple[str, str, str] | None:
+        """The glue before, inside and after an exchange, parted at a token before which text may be cut."""
+        joint, inner = self.glue(None, USER, 6, False)[2:4]
+        cuts = [at for at, token in self._stream.controls.scan(joint) if self._stream.cuts_before(token)]
+        return (joint[cuts[-1] :], inner, joint[: cuts[-1]]) if cuts else None
+
+    def opening(self, system: str | None, role: int, contents: Sequence[str]) -> str:
+        exchange: Any = self._exchange
+        return "".join(
+            _fill([*self.glue(system, role, len(contents) + 2, False)[: len(contents)], exchange[2]], contents)
+        )
+
+    def exchange(self, question: str, answer: str) -> str:
+        return "".join(_fill(self._exchange or (), (question, answer)))
+
+    def closing(self, contents: Sequence[str], *, generate: bool) -> tuple[str, list[tuple[int, int]]]:
+        """As `write`, for the last question and its answer, if it has one."""
+        exchange: Any = self._exchange
+        glue = [exchange[0], *self.glue(None, USER, 2 + len(contents), generate)[3:]]
+        parts = _fill(glue, contents)
+        start = sum(map(len, parts[:3]))
+        return "".join(parts), [] if generate else [(start, start + len(contents[1]) + self._end_of_turn(glue[2]))]
+
+    def _is_regular(self, has_system: bool, generate: bool) -> bool:
+        if self._exchange is None:
+            return False
+        system, last = "Rules." if has_system else None, ["q"] if generate else ["q", "a"]
+        for first, middles in product((["b"], ["a", "b"]), range(4)):
+            role, closing = len(first) % 2, self.closing(last, generate=generate)[0]
+            pieced = self.opening(system, role, first) + self.exchange("x", "y") * middles + closing
+            if pieced != self._render(system, role, first + ["x", "y"] * middles + last, generate):
+                return False
+        return True

@@ -1,0 +1,105 @@
+"""A dialogue as a grid of turns, for hierarchical models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from recwiz_tok.corpus import USER, Corpus
+from recwiz_tok.encoders.stream import Frame
+from recwiz_tok.fields.base import Field, Job, covered
+from recwiz_tok.fields.script import token_spans
+from recwiz_tok.ragged import Array, Ragged, first_occurrences, lengths_of, offsets_of, owners
+from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.columns import Column, Grid, Scalars, Sequences, Windows
+from recwiz_tok.tensors.shaping import Shape
+
+
+def _turn_counts(job: Job, max_turns: int) -> Array:
+    return np.minimum(job.examples.end - job.examples.first, max_turns)
+
+
+class Speakers(Field, frozen=True):
+    """`senders` (1 the user, -1 the assistant, 0 padding) and `conversation_lengths`."""
+
+    max_turns: int
+
+    def columns(self, job: Job) -> Sequence[Column]:
+        counts = _turn_counts(job, self.max_turns)
+        cut = counts < job.examples.end - job.examples.first
+        job.count(f"truncated: dialogues over {self.max_turns} turns lost their end", cut)
+        senders = Windows(np.where(job.script.roles == USER, 1, -1), job.examples.first, counts)
+        return [Sequences("senders", senders, Layout()), Scalars("conversation_lengths", Layout(), counts)]
+
+
+class Turns(Field, frozen=True):
+    """[examples, turns, tokens] of the first `max_turns` turns, each under the stream's limit, and their lengths."""
+
+    refuses: ClassVar[tuple[str, ...]] = (
+        "padding", "padding_side", "pad_to_multiple_of", "return_token_type_ids", "max_entities", "return_entity_spans"
+    )  # fmt: skip
+
+    max_turns: int
+    stream: int = 0
+    key: str = "input_ids"
+    mask_key: str | None = "attention_mask"
+    lengths_key: str = "lengths"
+    # Frame each turn in the start and end tokens, in place of the tokenizer's own frame.
+    own_frame: bool = False
+    # If given: the distinct items, and for each a 0/1 [turns, tokens] mask.
+    occurrence_keys: tuple[str, str] | None = None
+    # If given: the ids moved one to the left, each token of a title being the vocabulary's size + the item's index.
+    target_key: str | None = None
+
+    def columns(self, job: Job) -> Sequence[Column]:
+        stream = job.stream(self.stream)
+        script, shape = job.script_for(stream), Shape(stream.settings, job.options)
+        frame, pad = shape.frame, stream.settings.pad_id or 0
+        if self.own_frame:
+            frame = Frame((stream.special_id("bos_token"),), (stream.special_id("eos_token"),))
+        located = stream.encoder.locate(script.texts)
+        whole = Windows.of(Ragged(located.values[:, 0], located.offsets))
+        kept = whole.keep(None if shape.max_length is None else max(shape.max_length - len(frame), 0), last=False)
+        note = f"truncated: turns of {self.key} over {shape.max_length} tokens lost their end"
+        job.count(note, kept.lengths < whole.lengths)
+        first, counts = job.examples.first, _turn_counts(job, self.max_turns)
+
+        def grid(key: str, values: Array, around: Frame, layout: Layout, mask_key: str | None = None) -> Grid:
+            return Grid(key, layout, Sequences(key, kept.onto(values), layout, around, mask_key), first, counts)
+
+        is_item = script.catalog.is_item(script.entity_ids)
+        rows = owners(script.mention_offsets)
+        spans = token_spans(located, lengths_of(script.texts), rows, script.starts, script.ends)[is_item]
+        mask_key = None if job.options.return_attention_mask is False else self.mask_key
+        columns: list[Column] = [
+            grid(self.key, kept.values, frame, Layout(pad), mask_key),
+            Sequences(self.lengths_key, Windows(kept.lengths + len(frame), first, counts), Layout()),
+        ]
+        if self.occurrence_keys:
+            items_key, masks_key = self.occurrence_keys
+            new, numbers = _number_items(script, is_item)
+            items = Windows.over(Ragged(script.entity_ids, script.mention_offsets).where(new), first, first + counts)
+            blank = Frame((0,) * len(frame.before), (0,) * len(frame.after))
+            columns.append(Sequences(items_key, items, Layout(script.catalog.pad_id)))
+            columns.append(
+                grid(masks_key, covered(spans, len(kept.values), numbers), blank, Layout(masks_for=items_key))
+            )
+        if self.target_key:
+            indexes = np.searchsorted(script.catalog.item_ids, script.entity_ids[is_item])
+            titles = covered(spans, len(kept.values), indexes + max(stream.vocabulary.values()) + 1)
+            shifted = Frame(frame.before[1:], (*frame.after, pad))
+            columns.append(grid(self.target_key, np.where(titles, titles, kept.values), shifted, Layout(pad)))
+        return columns
+
+
+def _number_items(script: Corpus, is_item: Array) -> tuple[Array, Array]:
+    """Which mentions introduce an item to their dialogue; and for each item mention, its item's number from 1."""
+    dialogue_offsets = script.mention_offsets[script.turn_offsets]
+    dialogue = owners(dialogue_offsets)
+    new = first_occurrences(dialogue, script.entity_ids) & is_item
+    seen = offsets_of(new)
+    pairs = np.column_stack([dialogue, script.entity_ids])
+    _, introductions, groups = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+    return new, (seen[1:] - seen[dialogue_offsets][dialogue])[introductions[groups]][is_item]

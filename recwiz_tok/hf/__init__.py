@@ -1,0 +1,1 @@
+"""The transformers face of the engine."""

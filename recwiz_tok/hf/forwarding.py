@@ -1,0 +1,140 @@
+"""The part of a composite tokenizer that is simply its primary's: vocabulary, special tokens, sides and decoding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from transformers.tokenization_utils_base import PreTrainedTokenizerBase
+
+from recwiz_tok.catalog import Catalog
+from recwiz_tok.errors import InputError
+from recwiz_tok.hf.runtime import Runtime
+from recwiz_tok.hf.wrapped import Tokenizers
+
+_FOR_ALL = ("model_max_length", "padding_side", "truncation_side")
+_FOR_PRIMARY = (
+    "chat_template", "clean_up_tokenization_spaces", "split_special_tokens", "response_template",
+    "chat_control_tokens", "sanitize_control_tokens", "add_bos_token", "add_eos_token",
+)  # fmt: skip
+_SPECIAL = (*PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES, "extra_special_tokens", "additional_special_tokens")
+_SETTABLE = {*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL, *(f"{name}_id" for name in _SPECIAL), "extra_special_tokens_ids"}
+# Holding one of these is as good as holding the primary.
+_LENDS = ("backend_tokenizer", "_tokenizer")
+
+
+def _method(name: str, *, changes: bool = False) -> Callable[..., Any]:
+    def forward(self: Forwarding, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return getattr(self._require_primary(name), name)(*args, **kwargs)
+        finally:
+            if changes:
+                self._runtime.calls = None
+
+    forward.__name__, forward.__doc__ = name, "The primary's."
+    return forward
+
+
+def _attribute(name: str) -> property:
+    return property(lambda self: getattr(self._primary, name))
+
+
+class Forwarding(PreTrainedTokenizerBase):
+    _wrapped: Tokenizers
+    _runtime: Runtime
+    catalog: Catalog
+
+    def _configure(self, kwargs: dict[str, Any]) -> None:
+        self.__dict__.update(
+            init_kwargs={}, init_inputs=(), deprecation_warnings={}, name_or_path=kwargs.pop("name_or_path", "")
+        )
+        if not self._wrapped:
+            self.__dict__["_no_primary"] = PreTrainedTokenizerBase()
+        for name, value in kwargs.items():
+            if name not in (*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL):
+                raise InputError(f"{name}= is not an option of {type(self).__name__} or its recipe")
+            if name.endswith("_side") and value not in ("left", "right"):
+                raise InputError(f"{name} must be 'left' or 'right', not {value!r}")
+            if name in _SPECIAL and self._wrapped and value is not None:
+                self.add_special_tokens({name: value})
+            else:
+                for tokenizer in self._wrapped if name in _FOR_ALL and self._wrapped else [self._primary]:
+                    setattr(tokenizer, name, value)
+
+    @property
+    def tokenizers(self) -> Tokenizers:
+        """The wrapped tokenizers, by position or name. A change to one shows in the next call."""
+        self._runtime.lent = True
+        return self._wrapped
+
+    @property
+    def _primary(self) -> Any:
+        return self._wrapped[0] if self._wrapped else self.__dict__["_no_primary"]
+
+    def _require_primary(self, use: str) -> Any:
+        if not self._wrapped:
+            raise InputError(f"{use} needs a wrapped tokenizer; pass tokenizers=")
+        return self._wrapped[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_wrapped" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name}")
+        self._runtime.lent |= name in _LENDS
+        if not self._wrapped and name.endswith("_token_id"):
+            return None
+        return getattr(self._primary, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        state = self.__dict__
+        if "_wrapped" not in state:
+            # A subclass's constructor, before it calls this one's.
+            state[name] = value
+            return
+        if name in _SETTABLE:
+            setattr(self._primary, name, value)
+        elif name == "tokenizers":
+            state["_wrapped"] = Tokenizers.copied(value)
+            state.setdefault("_no_primary", PreTrainedTokenizerBase())
+        elif name == "pad_entity_id":
+            state["catalog"] = self.catalog.replace(pad_id=value)
+        elif name in ("entity2id", "id2entity"):
+            if value != getattr(self.catalog, name):
+                state["catalog"] = Catalog.from_tables(**{name: value})
+        else:
+            object.__setattr__(self, name, value)
+        self._runtime.calls = None
+
+    def __copy__(self) -> Any:
+        # Both hold the same wrapped tokenizers, so each must watch for the other's changes.
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, _runtime=Runtime())
+        self._runtime.lent = other._runtime.lent = True
+        return other
+
+    def __len__(self) -> int:
+        return len(self._wrapped[0]) if self._wrapped else len(self.catalog)
+
+    def get_vocab(self) -> dict[str, int]:
+        return self._wrapped[0].get_vocab() if self._wrapped else dict(self.catalog.entity2id)
+
+    @property
+    def is_fast(self) -> bool:
+        return bool(self._wrapped) and all(getattr(tokenizer, "is_fast", False) for tokenizer in self._wrapped)
+
+    padding_side = _attribute("padding_side")
+    truncation_side = _attribute("truncation_side")
+    special_tokens_map = _attribute("special_tokens_map")
+    all_special_tokens = _attribute("all_special_tokens")
+    all_special_ids = _attribute("all_special_ids")
+    added_tokens_decoder = _attribute("added_tokens_decoder")
+
+    decode = _method("decode")
+    batch_decode = _method("batch_decode")
+    convert_ids_to_tokens = _method("convert_ids_to_tokens")
+    convert_tokens_to_ids = _method("convert_tokens_to_ids")
+    convert_tokens_to_string = _method("convert_tokens_to_string")
+    get_special_tokens_mask = _method("get_special_tokens_mask")
+    num_special_tokens_to_add = _method("num_special_tokens_to_add")
+    add_tokens = _method("add_tokens", changes=True)
+    add_special_tokens = _method("add_special_tokens", changes=True)
+    _decode = _method("_decode")

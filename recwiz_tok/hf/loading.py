@@ -1,0 +1,187 @@
+"""Loading a tokenizer. No code that the files name is imported unless the caller trusts them."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import transformers
+from tokenizers import Tokenizer
+from transformers.tokenization_utils_base import PreTrainedTokenizerBase
+
+from recwiz_tok import hub, sample, saved, vocab
+from recwiz_tok.catalog import Catalog, as_entity_id
+from recwiz_tok.errors import InputError, RecwizError, StoreError
+from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.recipes import Recipe
+
+# What AutoTokenizer and `pipeline` pass along for their own use.
+_PLUMBING = (
+    "_from_auto",
+    "_commit_hash",
+    "_from_pipeline",
+    "use_fast",
+    "config",
+    "code_revision",
+    "dtype",
+    "device_map",
+)
+_TABLES = ("entity2id", "id2entity", "catalog")
+
+
+class Restored(NamedTuple):
+    """Saved parts, handed to the constructor past a subclass's own, which need not know of them."""
+
+    catalog: Catalog | None = None
+    # The saved tables that `catalog` stands for.
+    tables: tuple[Any, ...] = ()
+    tokenizers: Tokenizers | None = None
+    # Whether the caller changed an argument from which a subclass may build its tokenizers.
+    prefers_given: bool = False
+    recipe: Recipe | None = None
+
+
+def _subclasses(base: Any) -> Iterator[type]:
+    yield base
+    for subclass in reversed(base.__subclasses__()):
+        yield from _subclasses(subclass)
+
+
+def _find_class(name: tuple[str, str], base: type, *, trusted: bool) -> Any:
+    module, qualname = name
+    if module.startswith("transformers.") and qualname.isidentifier():
+        getattr(transformers, qualname, None)
+    if module.startswith("recwiz_tok.vocab"):
+        vocab.TOKENIZER_CLASSES.get(qualname)
+    namesakes = [found for found in _subclasses(base) if found.__qualname__ == qualname]
+    if exact := [found for found in namesakes if found.__module__ == module]:
+        return exact[0]
+    # A script's class is in `__main__` when it is run, and under the script's name when it is imported.
+    if moved := [
+        found for found in namesakes if "__main__" in (module, found.__module__) or module.startswith("transformers.")
+    ]:
+        return moved[0]
+    if trusted:
+        try:
+            import_module(module)
+        except (ImportError, ValueError, TypeError) as error:
+            raise StoreError(f"this tokenizer is a {module}.{qualname}, which cannot be imported: {error}") from None
+        return _find_class(name, base, trusted=False)
+    raise StoreError(
+        f"this tokenizer is a {module}.{qualname}; import that class first, or pass trust_remote_code=True"
+    )
+
+
+def _load_wrapped(entry: saved.Wrapped, folder: Path, *, trusted: bool) -> Any:
+    kind = _find_class(entry.tokenizer_class, PreTrainedTokenizerBase, trusted=trusted)
+    try:
+        tokenizer = kind.from_pretrained(folder, trust_remote_code=trusted)
+        if entry.definition:
+            # Many classes rebuild their backend in code, and lose what was changed in it.
+            tokenizer._tokenizer = Tokenizer.from_file(str(folder / entry.definition))
+    except RecwizError:
+        raise
+    except Exception as error:  # tokenizers raises nothing narrower.
+        raise StoreError(f"cannot load the tokenizer in {folder}: {error}") from error
+    for name, value in entry.attributes.items():
+        setattr(tokenizer, name, value)
+    return tokenizer
+
+
+def _restore_integer_keys(kwargs: dict[str, Any], paths: list[list[str | int]]) -> None:
+    # A table comes before those inside it, so each path's integers are keys by the time it is followed.
+    for *parents, last in paths:
+        holder: Any = kwargs
+        try:
+            for key in parents:
+                holder = holder[key]
+            holder[last] = {int(key): value for key, value in holder[last].items()}
+        except (LookupError, TypeError, ValueError, AttributeError):
+            continue  # Someone edited this part away.
+
+
+def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given: dict[str, Any]) -> Any:
+    trusted, prefix = given.pop("trust_remote_code", None) is True, given.pop("filename_prefix", None)
+    for name in _PLUMBING:
+        given.pop(name, None)
+    files = hub.Files(source, "model", **{name: given.pop(name) for name in hub.DOWNLOAD_OPTIONS if name in given})
+    manifest = saved.read_manifest(files, prefix)
+    parts = manifest and saved.Saved(files, manifest, prefix)
+    path = parts.kwargs_path if parts else files.fetch(saved.prefixed(saved.KWARGS, prefix))
+    kwargs = saved.decode(path.read_bytes(), dict, path)
+    if manifest is None and files.is_local and any(files.folder.glob(saved.prefixed("recwiz-*", prefix))):
+        files.fetch(saved.prefixed(saved.CONFIG, prefix))
+        raise StoreError(f"{files.folder / saved.CONFIG} is another tokenizer's; save this one again")
+    _restore_integer_keys(kwargs, manifest.integer_keys if manifest else [["id2entity"]])
+    if new_table := any(given.get(name) is not None for name in _TABLES):
+        kwargs = {name: value for name, value in kwargs.items() if name not in (*_TABLES, "pad_entity_id")}
+
+    restored = Restored()
+    if manifest and parts:
+        if manifest.tokenizer_class != saved.BASE_CLASS and cls.__qualname__ != manifest.tokenizer_class[1]:
+            try:
+                cls = _find_class(manifest.tokenizer_class, cls, trusted=trusted)
+            except StoreError:
+                # Naming a subclass is the caller's choice. Falling back to the base class would drop overrides.
+                if (cls.__module__, cls.__qualname__) == saved.BASE_CLASS:
+                    raise
+        tokenizers = None
+        if "tokenizers" not in given:
+            entries = enumerate(manifest.tokenizers)
+            tokenizers = Tokenizers(
+                _load_wrapped(entry, parts.folder / str(n), trusted=trusted) for n, entry in entries
+            )
+            tokenizers.given_names = tuple(entry.settings.name for entry in manifest.tokenizers if manifest.named)
+        parameters = inspect.signature(cls.__init__).parameters
+        own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", "on_unknown", "max_entities", "link"}
+        restored = Restored(
+            None if new_table else parts.catalog(),
+            () if parts.kwargs_edited else tuple(map(kwargs.get, _TABLES[:2])),
+            tokenizers,
+            any(name in own and value != kwargs.get(name) for name, value in given.items()),
+            parts.recipe(),
+        )
+        for name, value in (("tokenizers", tokenizers), ("catalog", restored.catalog)):
+            wanted = name in parameters and (
+                name == "tokenizers" or parameters[name].default is inspect.Parameter.empty
+            )
+            if wanted and value is not None:
+                kwargs[name] = value
+
+    tokenizer = cls.__new__(cls)
+    vars(tokenizer)["_restored"] = restored
+    try:
+        tokenizer.__init__(*args, **kwargs | given)
+    except InputError as error:
+        if given or args:
+            raise
+        raise StoreError(f"{path} cannot be used: {error}") from error
+    tokenizer.name_or_path = os.fspath(source)
+    return tokenizer
+
+
+def dataset_arguments(dataset: str | os.PathLike[str], options: dict[str, Any]) -> dict[str, Any]:
+    """The constructor's arguments from a data set's entity tables."""
+    if dataset == "sample" and not os.path.isdir(dataset):
+        dataset = sample.sample_folder()
+    elif isinstance(dataset, str) and "/" not in dataset and not os.path.isdir(dataset):
+        dataset = f"recwizard/{dataset}"
+    files = hub.Files(
+        dataset, "dataset", **{name: options.pop(name) for name in hub.DOWNLOAD_OPTIONS if name in options}
+    )
+
+    def table(path: Path) -> dict[str, int]:
+        from recwiz_tok.files.json_values import parse_json
+        from recwiz_tok.files.text import read_document
+
+        entries = parse_json(read_document(path, "utf-8"), path, dict[str, int | str])
+        return {name: as_entity_id(entity_id) for name, entity_id in entries.items()}
+
+    entity2id = table(files.fetch("entity2id.json"))
+    if names := files.optional("entityName2id.json"):
+        return {"entity2id": table(names), "pad_entity_id": max(entity2id.values(), default=-1) + 1} | options
+    return {"entity2id": entity2id} | options

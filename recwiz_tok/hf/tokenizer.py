@@ -1,0 +1,423 @@
+"""`BaseTokenizer`: the composite Hugging Face tokenizer, a shell over the engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import getattr_static, signature
+from typing import TYPE_CHECKING, Any, Self
+
+from transformers.tokenization_utils_base import PreTrainedTokenizerBase
+
+from recwiz_tok.catalog import Catalog
+from recwiz_tok.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.encoders.stream import marker_texts
+from recwiz_tok.engine.tags import TagReader
+from recwiz_tok.errors import InputError
+from recwiz_tok.hf import chat, loading, saving
+from recwiz_tok.hf.calls import Calls, merge_flat
+from recwiz_tok.hf.forwarding import Forwarding
+from recwiz_tok.hf.hooked import Hooked
+from recwiz_tok.hf.padding import pad as _pad
+from recwiz_tok.hf.plan import ENTITIES, encoding_of
+from recwiz_tok.hf.recipe_setup import recipe_tokenizers
+from recwiz_tok.hf.runtime import Runtime
+from recwiz_tok.hf.wrapped import Tokenizers, is_composite
+from recwiz_tok.items import Items
+from recwiz_tok.markup import BOS, EOS, SEP
+from recwiz_tok.pipeline import Pipeline, as_source
+from recwiz_tok.prepared import Collator, Prepared
+from recwiz_tok.recipes import Recipe, declare
+from recwiz_tok.saved import KWARGS, make_linker
+from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.shaping import Options
+from recwiz_tok.view import View, view_of, view_of_text
+
+if TYPE_CHECKING:
+    from recwiz_tok.generation import CatalogLogitsProcessor
+
+# transformers' own order, for callers that pass options by position.
+_POSITIONAL = list(signature(PreTrainedTokenizerBase.__call__).parameters)[3:]
+_MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+class BaseTokenizer(Forwarding):
+    """Extracts `<entity>` tags as ids, and encodes the text with each wrapped tokenizer.
+
+    Args:
+        entity2id: Names to ids. Give it, `id2entity`, both, or `catalog`.
+        pad_entity_id: By default the largest id + 1.
+        tokenizers: One, a list or a dictionary. They are copied; the first is the primary.
+        on_unknown: For a name that the catalogue lacks: `"warn"` (once), `"ignore"` or `"error"`.
+        max_entities: Keep only the latest mentions.
+        link: Also find entities in untagged text: True, or a dictionary of `Linker`'s options.
+        kwargs: Limits and sides for every wrapped tokenizer; special tokens or a chat template for the primary.
+    """
+
+    init_kwargs_file = KWARGS
+
+    def __init__(
+        self,
+        entity2id: Mapping[str, int] | None = None,
+        id2entity: Mapping[int, str] | None = None,
+        pad_entity_id: int | None = None,
+        tokenizers: Any = None,
+        *,
+        catalog: Catalog | str | os.PathLike[str] | None = None,
+        recipe: Recipe | None = None,
+        on_unknown: str = "warn",
+        max_entities: int | None = None,
+        link: bool | dict[str, Any] = False,
+        **kwargs: Any,
+    ) -> None:
+        restored: loading.Restored = self.__dict__.pop("_restored", loading.Restored())
+        if restored.tokenizers is not None and (tokenizers is None or not restored.prefers_given):
+            tokenizers = restored.tokenizers
+        else:
+            tokenizers = Tokenizers.copied(tokenizers)
+        self.__dict__.update(_wrapped=tokenizers, _runtime=Runtime())
+        self.catalog = _catalog(entity2id, id2entity, catalog, pad_entity_id, restored)
+        self.recipe = recipe or restored.recipe
+        self.on_unknown, self.link = on_unknown, link
+        self.max_entities = self.recipe.max_entities if self.recipe and max_entities is None else max_entities
+        # Built here only to refuse a bad value at once.
+        (
+            TagReader(self.catalog, on_unknown, Items()),
+            Options(max_entities=max_entities),
+            make_linker(self.catalog, link),
+        )
+        self._configure(kwargs)
+
+    @classmethod
+    def from_recipe(
+        cls,
+        recipe: str | Recipe,
+        *,
+        catalog: Catalog | str | os.PathLike[str] | None = None,
+        tokenizers: Any = None,
+        corpus: Corpus | Iterable[Corpus] | None = None,
+        words: Mapping[str, int] | str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> Self:
+        """The tokenizer for a model family.
+
+        Args:
+            tokenizers: Objects or hub ids that replace the recipe's defaults, in order or by name.
+            corpus: The training split, whose words a word-level recipe counts. Its catalogue is the default.
+            words: A word table to use instead.
+            options: `items=` or `codes=`, the recipe's own options, and the constructor's.
+        """
+        declared = declare(recipe, options)
+        tables = [options.pop(name, None) for name in ("entity2id", "id2entity")]
+        if catalog is None and tables == [None, None] and isinstance(corpus, Corpus):
+            catalog = corpus.catalog
+        catalog = _catalog(tables[0], tables[1], catalog, options.pop("pad_entity_id", None), loading.Restored())
+        tokenizer = cls.__new__(cls)
+        fitted = recipe_tokenizers(declared, catalog, tokenizers, corpus, words)
+        tokenizer.__dict__["_restored"] = loading.Restored(catalog, (), fitted, recipe=declared)
+        tokenizer.__init__(**options)  # type: ignore[misc]
+        return tokenizer
+
+    @classmethod
+    def load_from_dataset(cls, dataset: str | os.PathLike[str] = "redial_unicrs", **kwargs: Any) -> Self:
+        """With the `entity2id.json` of a folder, of `"sample"`, or of a hub data set (a bare name is RecWizard's)."""
+        return cls(**loading.dataset_arguments(dataset, kwargs))
+
+    # The catalogue
+
+    @property
+    def entity2id(self) -> dict[str, int]:
+        return self.catalog.entity2id
+
+    @property
+    def id2entity(self) -> dict[int, str]:
+        return self.catalog.id2entity
+
+    @property
+    def pad_entity_id(self) -> int:
+        return self.catalog.pad_id
+
+    @property
+    def num_entities(self) -> int:
+        """The rows that an entity embedding needs."""
+        return self.catalog.num_entities
+
+    @property
+    def vocab_size(self) -> int:
+        """The number of entity names, as in RecWizard. `len(tok)` sizes a token embedding."""
+        return len(self.entity2id)
+
+    def decode_entities(self, ids: Any) -> Any:
+        """Names for an id or for lists of ids of any depth, without the padding."""
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        if not hasattr(ids, "__iter__") or isinstance(ids, str):
+            return self.catalog.name(ids)
+        rows = [row.tolist() if hasattr(row, "tolist") else row for row in ids]
+        return [self.decode_entities(row) for row in rows if row != self.pad_entity_id]
+
+    # Hooks. An override takes effect in every entry point.
+
+    def preprocess(self, text: str) -> str:
+        return text
+
+    def process_entities(self, text: str) -> tuple[str, list[int]]:
+        """The text without tags, and the ids of its entities."""
+        return self._calls().engine.tags.strip_one(text, "the text")
+
+    def replace_special_tokens(self, text: str) -> list[str]:
+        """The text for each wrapped tokenizer. A wrapped `BaseTokenizer` replaces the markers itself."""
+        return [
+            text
+            if is_composite(t)
+            else self.replace_eos_token(self.replace_sep_token(self.replace_bos_token(text, t), t), t)
+            for t in self._wrapped
+        ]
+
+    def replace_bos_token(self, text: str, tokenizer: Any) -> str:
+        return text.replace(BOS, marker_texts(tokenizer.special_tokens_map)[BOS])
+
+    def replace_sep_token(self, text: str, tokenizer: Any) -> str:
+        return text.replace(SEP, marker_texts(tokenizer.special_tokens_map)[SEP])
+
+    def replace_eos_token(self, text: str, tokenizer: Any) -> str:
+        return text.replace(EOS, marker_texts(tokenizer.special_tokens_map)[EOS])
+
+    def encodes(
+        self, encode_funcs: Sequence[Callable[..., Any]], texts: Sequence[Any], *args: Any, **kwargs: Any
+    ) -> list[Any]:
+        """Call each tokenizer's function on its text or texts."""
+        return [encode(text, *args, **kwargs) for encode, text in zip(encode_funcs, texts, strict=True)]
+
+    @staticmethod
+    def mergeEncoding(encodings: Sequence[Any]) -> Any:
+        """One encoding with every tokenizer's keys, each under its prefix."""
+        return merge_flat(encodings)
+
+    def get_init_kwargs(self) -> dict[str, Any]:
+        """What `from_pretrained` passes to the constructor. The catalogue, recipe and tokenizers are saved besides."""
+        kwargs: dict[str, Any] = {"entity2id": self.entity2id, "pad_entity_id": self.pad_entity_id}
+        defaults = {"on_unknown": "warn", "max_entities": None, "link": False}
+        return kwargs | {name: getattr(self, name) for name in defaults if getattr(self, name) != defaults[name]}
+
+    def _overrides(self, name: str) -> bool:
+        return getattr_static(self, name) is not getattr_static(BaseTokenizer, name)
+
+    # Encoding
+
+    def _calls(self) -> Calls:
+        return self._runtime.current(self)
+
+    def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
+        if args or text is None or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
+            kwargs = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
+            return self._calls().with_targets(text, text_pair, (kwargs.pop("tokenizer_kwargs", None) or {}) | kwargs)
+        return self._runtime.current(self)(text, text_pair, kwargs)
+
+    def encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return BaseTokenizer.__call__(self, text, text_pair, **dict(zip(_POSITIONAL[2:], args, strict=False)), **kwargs)
+
+    def batch_encode_plus(self, batch_text_or_text_pairs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        if isinstance(batch_text_or_text_pairs, str):
+            raise InputError("batch_encode_plus takes a list of texts; for one, use encode_plus")
+        return BaseTokenizer.encode_plus(self, batch_text_or_text_pairs, None, *args, **kwargs)
+
+    def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> Any:
+        renamed = {name.removesuffix("_strategy"): value for name, value in kwargs.items()}
+        return BaseTokenizer.__call__(self, text, text_pair, **renamed)
+
+    def encode(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """The primary's ids."""
+        self._require_primary("encode")
+        return self.model_inputs(BaseTokenizer.encode_plus(self, text, text_pair, *args, **kwargs))["input_ids"]
+
+    def tokenize(
+        self, text: str, pair: str | None = None, add_special_tokens: bool = False, **kwargs: Any
+    ) -> list[str]:
+        return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens=add_special_tokens, **kwargs))
+
+    def apply_chat_template(self, conversation: Any, tools: Any = None, *, tokenize: bool = True, **kwargs: Any) -> Any:
+        """The primary's, on messages that may hold tags. Untokenized, the tags stay, for a later call."""
+        primary = self._require_primary("apply_chat_template")
+        if not tokenize:
+            return primary.apply_chat_template(conversation, tools, tokenize=False, **kwargs)
+        return chat.apply_chat_template(self, conversation, tools=tools, **kwargs)
+
+    def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
+        """One stream of a batch under the plain names that a stock model's `forward` or `generate` takes."""
+        number = self._wrapped.number(stream)
+        prefix, tokenizer = self._wrapped.key_prefix(number), self._wrapped[number]
+        if nested := [value for value in batch.values() if isinstance(value, Mapping)]:
+            batch, prefix = batch.get(self._wrapped.names[number]) or nested[number], ""
+        own = {key.removeprefix(prefix): value for key, value in batch.items() if key.startswith(prefix)}
+        own = tokenizer.model_inputs(own) if is_composite(tokenizer) else own
+        if "input_ids" not in own:
+            raise InputError(f"this batch has no {prefix}input_ids; its keys are {', '.join(batch)}")
+        labels = {"labels": batch["labels"]} if "labels" in batch and number == 0 else {}
+        return encoding_of({key: own[key] for key in _MODEL_INPUTS if key in own} | labels)
+
+    @property
+    def model_input_names(self) -> list[str]:
+        wrapped = self._wrapped
+        names = [
+            wrapped.key_prefix(n) + name
+            for n, t in enumerate(wrapped)
+            for name in t.model_input_names
+            if name != ENTITIES
+        ]
+        return [*names, ENTITIES]
+
+    def pad(
+        self,
+        encoded_inputs: Any,
+        padding: Any = True,
+        max_length: Any = None,
+        pad_to_multiple_of: int | None = None,
+        padding_side: str | None = None,
+        return_attention_mask: bool | None = None,
+        return_tensors: Any = None,
+        verbose: bool = True,
+    ) -> Any:
+        """Pad every stream, `entities`, spans and `labels`."""
+        options = Options(
+            padding=getattr(padding, "value", padding),
+            max_length=max_length,
+            pad_to_multiple_of=pad_to_multiple_of,
+            padding_side=padding_side,
+            return_attention_mask=return_attention_mask,
+        )
+        return _pad(self, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
+
+    # Dialogues
+
+    def pipeline(self, **options: Any) -> Pipeline:
+        """The stages of `prepare` with these options, as an object that can be sent to other processes."""
+        calls = self._calls()
+        plain = (self.recipe.plain_context if self.recipe else True) and calls.streams
+        nests = any(map(is_composite, self._wrapped))
+        hooks = Hooked(self) if calls.overridden or nests or (plain and not calls.is_native) else None
+        defaults = Options(max_entities=self.max_entities)
+        return Pipeline(calls.engine, self.recipe, calls.linker, hooks, defaults).with_options(**options)
+
+    def prepare(self, dialogues: Any, **options: Any) -> Prepared:
+        """Encode a `Corpus`, lists of tagged turns, or anything that `read_corpus` reads.
+
+        Args:
+            options: `examples` (the rule), `one_row_per_target`, `for_generation` (inputs with no response), and
+                a call's options for truncation, padding, `max_entities` and `return_entity_spans`.
+        """
+        pipeline = self.pipeline(**options)
+        return Prepared.of(pipeline.run(as_source(dialogues, pipeline)))
+
+    def encode_dialogue(
+        self, dialogue: Any, *, return_tensors: str | None = None, **options: Any
+    ) -> Any:
+        """The inputs for the assistant's next turn, as a batch of one, exactly as `prepare` would give them.
+
+        Args:
+            dialogue: A `Dialogue`, its `Turn`s, tagged turns, or messages with a role and content.
+        """
+        if isinstance(dialogue, str) or {"examples", "one_row_per_target"} & options.keys():
+            raise InputError("encode_dialogue takes a list of turns, and makes one example of it; see prepare")
+        if not isinstance(dialogue, Dialogue) and dialogue and isinstance(dialogue[0], Turn):
+            dialogue = Dialogue(list(dialogue))
+        is_chat = not isinstance(dialogue, Dialogue) and dialogue and isinstance(dialogue[0], Mapping)
+        pipeline = self.pipeline(**options)
+        shard = pipeline.run(as_source([{"messages": dialogue} if is_chat else dialogue], pipeline), live=True)
+        return encoding_of(Prepared.of(shard).batches(1, return_tensors=return_tensors)[0])
+
+    def collator(self, return_tensors: str | None = "pt", **options: Any) -> Collator:
+        """A `collate_fn` for the rows that `prepare` gives with these options."""
+        return self.prepare([], **options).collator(return_tensors)
+
+    def _recipe_layouts(self) -> Mapping[str, Layout]:
+        return self._calls().derived("layouts", lambda: self.pipeline().run([]).layouts()) if self.recipe else {}
+
+    def inspect(self, example: str | Prepared, index: int = 0, **options: Any) -> View:
+        """Each stream's tokens side by side, for a tagged string or for one of this tokenizer's prepared examples."""
+        pipeline = self.pipeline(**{"truncation": True} | options)
+        return view_of_text(pipeline, example) if isinstance(example, str) else view_of(pipeline, example, index)
+
+    def decode_turn(self, ids: Any) -> Turn:
+        """One generated answer as text with titles, and the catalogue ids that it mentions."""
+        from recwiz_tok.hf.decoding import TurnDecoder
+
+        calls, recipe = self._calls(), self.recipe
+        copies = any(getattr(field, "target_key", None) for field in recipe.fields) if recipe else False
+        decoder = calls.derived(
+            "decoder", lambda: TurnDecoder(self._output(), calls.engine.tags, calls.linker, copies_items=copies)
+        )
+        return decoder(ids.tolist() if hasattr(ids, "tolist") else ids)
+
+    def logits_processor(self, **options: Any) -> CatalogLogitsProcessor:
+        """A processor that keeps `generate` inside the catalogue, with items written as the recipe writes them."""
+        from recwiz_tok.generation import CatalogLogitsProcessor
+
+        items = self._calls().engine.tags.items
+        defaults = (
+            {"markers": items.items.markers} if items.items.style == "marked" else {"free_text": bool(items.tokens)}
+        )
+        spellings = {entity_id: items.spelling(entity_id) for entity_id in self.catalog.item_ids.tolist()}
+        return CatalogLogitsProcessor(self._output(), spellings, **defaults | options)
+
+    def _output(self) -> Any:
+        self._require_primary("generation")
+        return self._wrapped[self.recipe.output if self.recipe else 0]
+
+    # Saving
+
+    def save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        legacy_format: bool | None = None,
+        filename_prefix: str | None = None,
+        push_to_hub: bool = False,
+        **hub_options: Any,
+    ) -> tuple[str, ...]:
+        """Write everything that loading needs. Other files in the folder, such as a model's, are left alone."""
+        if legacy_format is not None or (hub_options and not push_to_hub):
+            raise InputError(f"{min(hub_options, default='legacy_format')}= does not apply to this way of saving")
+        files = saving.save(self, save_directory, filename_prefix)
+        if push_to_hub:
+            self.push_to_hub(
+                hub_options.pop("repo_id", os.path.basename(os.path.abspath(save_directory))), **hub_options
+            )
+        return files
+
+    def save_vocabulary(self, save_directory: str | os.PathLike[str], filename_prefix: str | None = None) -> tuple[str]:
+        """Write `get_init_kwargs()` alone."""
+        return (str(saving.save_kwargs(self, save_directory, filename_prefix)),)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Upload. `options`: `token`, `private`, `revision`, `subfolder`, `commit_message`, `create_pr`."""
+        return saving.push(self, repo_id, **options)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:
+        """Load from a folder or a hub id. Arguments other than the hub's go to the constructor, over the saved ones."""
+        return loading.load(cls, pretrained_model_name_or_path, args, kwargs)
+
+    def __repr__(self) -> str:
+        wrapped = ", ".join(
+            f"{name}={type(t).__name__}" for name, t in zip(self._wrapped.names, self._wrapped, strict=True)
+        )
+        recipe = f", recipe={self.recipe.name!r}" if self.recipe else ""
+        return f"{type(self).__name__}({self.catalog!r}{recipe}, tokenizers=[{wrapped}])"
+
+
+def _catalog(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | None, restored: loading.Restored) -> Catalog:
+    tables = [table for table in (entity2id, id2entity) if table is not None]
+    if any(not isinstance(table, Mapping) for table in tables):
+        raise InputError("entity2id and id2entity must be dictionaries; give a Catalog or a file as catalog=")
+    if catalog is not None and tables and catalog is not restored.catalog:
+        raise InputError("give catalog= or the tables entity2id and id2entity, not both")
+    if catalog is None:
+        catalog = restored.catalog
+        unchanged = all(any(table is saved for saved in restored.tables) for table in tables)
+        if catalog is None or not (
+            unchanged or (entity2id == catalog.entity2id and id2entity in (None, catalog.id2entity))
+        ):
+            return Catalog.from_tables(entity2id, id2entity, pad_id)
+    elif not isinstance(catalog, Catalog):
+        catalog = Catalog.from_file(catalog)
+    return catalog if pad_id in (None, catalog.pad_id) else catalog.replace(pad_id=pad_id)

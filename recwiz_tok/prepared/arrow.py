@@ -1,0 +1,45 @@
+"""Blocks as Arrow tables of unpadded rows, for `datasets`, Parquet and Ray."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recwiz_tok.ragged import Array, offsets_of
+from recwiz_tok.tensors.blocks import Block, cutter
+
+_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
+
+
+def _lists(values: Any, lengths: Array) -> Any:
+    return pa.ListArray.from_arrays(pa.array(offsets_of(lengths), pa.int32()), values)
+
+
+def _nested(rows: list[Array], like: Array) -> Any:
+    values = pa.array(np.concatenate([like.ravel()[:0], *(row.ravel() for row in rows)]))
+    shapes = np.array([row.shape for row in rows], np.int64).reshape(len(rows), like.ndim - 1)
+    for axis in reversed(range(shapes.shape[1])):
+        values = _lists(values, np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)))
+    return values
+
+
+def to_table(blocks: Mapping[str, Block], rows: int) -> Any:
+    columns = {}
+    for key, (array, sizes, layout) in blocks.items():
+        if array.dtype == object:
+            columns[key] = pa.array(array.tolist(), _MESSAGES if key in ("messages", "completion") else None)
+        elif sizes is None:
+            columns[key] = pa.array(array.astype(np.int64))
+        elif array.ndim == 2 and not layout.hot:
+            widths = -(-np.maximum(sizes[:, 0], layout.width) // layout.multiple) * layout.multiple
+            inside = np.arange(array.shape[1]) < widths[:, None]
+            columns[key] = _lists(pa.array(array[inside[:, ::-1] if layout.left else inside].astype(np.int64)), widths)
+        else:
+            needed = {name: blocks[name] for name in (key, layout.follows, layout.masks_for) if name}
+            like = cutter(needed, (0, 0), np.asarray, nested=False)(0)[key]
+            cut = cutter(needed, range(rows + 1), np.asarray, nested=False)
+            columns[key] = _nested([cut(row)[key][0] for row in range(rows)], like)
+    return pa.table(columns)

@@ -1,0 +1,114 @@
+"""Reading a store: a manifest and its shard files. A shard is checked before its first example is served."""
+
+from __future__ import annotations
+
+import mmap
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from recwiz_tok.errors import StoreError
+from recwiz_tok.prepared.shard import Shard, Summary, checksum_of, damaged
+from recwiz_tok.tensors.blocks import Layout
+
+MANIFEST, SHARDS = "prepared.json", "shards"
+VERSION = 1
+SHARD_NAME = re.compile(r"\d+-[0-9a-f]+\.bin")
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """What is known of a shard without opening it."""
+
+    rows: int
+    widest: int
+    file: str = ""
+    size: int = 0
+    checksum: str = ""
+
+
+class Manifest(msgspec.Struct):
+    layouts: dict[str, Layout]
+    shards: list[Entry]
+    summary: Summary
+
+    def to_bytes(self) -> bytes:
+        content = msgspec.json.encode(self)
+        return msgspec.json.encode(_Envelope(VERSION, xxhash.xxh3_128_hexdigest(content), msgspec.Raw(content)))
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+class _Envelope(_Version):
+    checksum: str
+    content: msgspec.Raw
+
+
+def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        if splits := sorted(found.parent.name for found in folder.glob(f"*/{MANIFEST}")):
+            raise StoreError(f"{folder} holds the splits {', '.join(splits)}; load one, such as {folder / splits[0]}")
+        raise StoreError(f"{folder} is not prepared data: it has no {MANIFEST}")
+    data = path.read_bytes()
+    try:
+        if (version := msgspec.json.decode(data, type=_Version).version) != VERSION:
+            raise StoreError(
+                f"{path} has format version {version}, and this release reads {VERSION}; upgrade recwiz-tok"
+            )
+        envelope = msgspec.json.decode(data, type=_Envelope)
+        if xxhash.xxh3_128_hexdigest(bytes(envelope.content)) != envelope.checksum:
+            raise damaged(path, "its checksum does not match")
+        manifest = msgspec.json.decode(envelope.content, type=Manifest)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise damaged(path, str(error)) from None
+    for entry in manifest.shards:
+        if not SHARD_NAME.fullmatch(entry.file):
+            raise damaged(path, f"{entry.file!r} is not a shard's name")
+        _check(fetch(f"{SHARDS}/{entry.file}"), entry)
+    return manifest
+
+
+def _check(path: Path, entry: Entry) -> tuple[int, int]:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise damaged(path, "it is missing") from None
+    if status.st_size != entry.size:
+        raise damaged(path, f"it has {status.st_size:,} bytes, not {entry.size:,}")
+    return status.st_ino, status.st_mtime_ns
+
+
+class StoredShards:
+    """Opens a store's shards by number, keeping a bounded number mapped."""
+
+    MOST_OPEN = 64
+
+    def __init__(self, folder: Path, entries: list[Entry]) -> None:
+        self.folder, self._entries = folder, entries
+        self._open: dict[int, Shard] = {}
+        self._verified: dict[int, tuple[int, int]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Path, list[Entry]]]:
+        return StoredShards, (self.folder, self._entries)
+
+    def __getitem__(self, number: int) -> Shard:
+        entry = self._entries[number]
+        path = self.folder / SHARDS / entry.file
+        # Checked on each use: reading a mapped file that has since shrunk would kill the process.
+        state = _check(path, entry)
+        unchanged = self._verified.get(number) == state
+        shard = self._open.get(number) if unchanged else None
+        if shard is None:
+            with path.open("rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            shard = Shard.from_bytes(mapped, path, verify=not unchanged)
+            if checksum_of(mapped) != entry.checksum:
+                raise damaged(path, "it belongs to other data")
+            self._open = dict(list(self._open.items())[1 - self.MOST_OPEN :]) | {number: shard}
+            self._verified[number] = state
+        return shard

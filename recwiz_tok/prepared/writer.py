@@ -1,0 +1,212 @@
+"""Writing stores so that they appear whole or not at all, and so that an interrupted run can go on."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from recwiz_tok.errors import StoreError
+from recwiz_tok.files.atomic import remove, write_bytes, writing
+from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
+from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, Entry, Manifest
+
+_SCRATCH = r"\..*\.partial"
+# All that this project puts in an output folder. Anything else is someone's own, and is never deleted.
+_OURS = re.compile(
+    rf"([^/]+/)?({re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|{_SCRATCH}))"
+    rf"|tokenizer_(config|kwargs)\.json|tokenization_recwiz\.py|recwiz-[0-9a-f]+/.*|(.*/)?\.DS_Store"
+)
+
+
+def is_url(target: object) -> bool:
+    return "://" in str(target)
+
+
+class Output:
+    """A folder being written. Names are relative to it, with forward slashes."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._kept: set[str] = set()
+
+    def names(self) -> list[str]:
+        return [path.relative_to(self._root).as_posix() for path in self._root.rglob("*") if not path.is_dir()]
+
+    def _read(self, name: str) -> bytes:
+        return (self._root / name).read_bytes()
+
+    def _write(self, name: str, content: bytes) -> None:
+        write_bytes(self._root / name, content)
+
+    def _delete(self, name: str) -> None:
+        (self._root / name).unlink()
+        with suppress(OSError):
+            os.removedirs((self._root / name).parent)
+
+    def write(self, name: str, content: bytes) -> None:
+        self._write(name, content)
+        self._kept.add(name)
+
+    def reuse(self, name: str) -> bytes | None:
+        """What an interrupted run left under this name."""
+        try:
+            content = self._read(name)
+        except FileNotFoundError:
+            return None
+        self._kept.add(name)
+        return content
+
+    def drop_stale(self) -> None:
+        for name in set(self.names()) - self._kept:
+            self._delete(name)
+
+
+class _RemoteOutput(Output):
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        try:
+            self._files, self._base = fsspec.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise StoreError(f"cannot write to {url}: {error}") from None
+        self._kept = set()
+
+    def names(self) -> list[str]:
+        return [posixpath.relpath(path, self._base) for path in self._files.find(self._base)]
+
+    def _read(self, name: str) -> bytes:
+        return self._files.cat_file(f"{self._base}/{name}")
+
+    def _write(self, name: str, content: bytes) -> None:
+        self._files.makedirs(posixpath.dirname(f"{self._base}/{name}"), exist_ok=True)
+        self._files.pipe_file(f"{self._base}/{name}", content)
+
+    def _delete(self, name: str) -> None:
+        self._files.rm_file(f"{self._base}/{name}")
+
+
+def _check_replaceable(target: object, names: list[str], *, overwrite: bool, finished: bool) -> None:
+    if foreign := sorted(name for name in names if not _OURS.fullmatch(name)):
+        raise StoreError(f"{target} holds {foreign[0]}, which is not prepared data; choose another folder")
+    if finished and not overwrite:
+        raise StoreError(f"{target} already exists; replace it with --overwrite (overwrite=True), or choose another")
+
+
+def check_output(target: str | os.PathLike[str], *, overwrite: bool) -> None:
+    """Refuse a target that may not be written, before any work is done for it."""
+    if is_url(target):
+        names = _RemoteOutput(str(target)).names()
+        finished = any(name.endswith(MANIFEST) for name in names)
+    elif Path(target).exists() and not Path(target).is_dir():
+        raise StoreError(f"{target} is a file; name a folder")
+    else:
+        names = Output(Path(target)).names()
+        finished = bool(names)
+        if names and not any(name.endswith(MANIFEST) for name in names):
+            raise StoreError(f"{target} holds {min(names)} and no prepared data; choose another folder")
+    _check_replaceable(target, names, overwrite=overwrite, finished=finished)
+
+
+@contextmanager
+def open_output(target: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Output]:
+    """Work goes into a hidden folder beside a local target, which takes its place at the end.
+
+    A URL has no rename, so there the manifests, which are written last, are what makes data appear.
+    """
+    check_output(target, overwrite=overwrite)
+    if is_url(target):
+        remote = _RemoteOutput(str(target))
+        yield remote
+        with writing(target):
+            remote.drop_stale()
+        return
+
+    from filelock import FileLock, Timeout
+
+    final = Path(target).resolve()
+    work, old, lock_file = (final.with_name(f".{final.name}.{suffix}") for suffix in ("partial", "old", "lock"))
+    with writing(target):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file)
+        try:
+            # A short wait covers the workers of a run that was just killed.
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise StoreError(f"another run is writing {target}; wait for it, or choose another folder") from None
+    try:
+        with writing(target):
+            if old.exists() and not final.exists():
+                old.rename(final)
+            work.mkdir(exist_ok=True)
+        output = Output(work)
+        yield output
+        check_output(target, overwrite=overwrite)
+        with writing(target):
+            output.drop_stale()
+            remove(old)
+            if final.exists():
+                final.rename(old)
+            work.rename(final)
+            remove(old)
+    finally:
+        with suppress(OSError):
+            work.rmdir()
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()
+
+
+class StoreWriter:
+    """Collects the shards of one store, in any order."""
+
+    def __init__(self, output: Output, folder: str = "") -> None:
+        self._output, self._folder = output, folder
+        self._entries: dict[int, Entry] = {}
+        self._summaries: dict[int, Summary] = {}
+        self._layouts: Any = {}
+
+    def _name(self, number: int, digest: str) -> str:
+        return posixpath.join(self._folder, SHARDS, f"{number:05d}-{digest}.bin")
+
+    def _record(self, number: int, name: str, content: bytes, *, verify: bool) -> None:
+        shard = Shard.from_bytes(content, name, verify=verify)
+        self._entries[number] = Entry(
+            shard.rows, shard.widest(), posixpath.basename(name), len(content), checksum_of(content)
+        )
+        self._summaries[number] = shard.summary
+        if shard.rows or not self._layouts:
+            self._layouts = shard.layouts()
+
+    def add(self, number: int, digest: str, content: bytes) -> None:
+        """`digest` identifies what the shard was made from."""
+        self._output.write(self._name(number, digest), content)
+        self._record(number, self._name(number, digest), content, verify=False)
+
+    def reuse(self, number: int, digest: str) -> bool:
+        """Take a shard that an interrupted run made from the same input and settings, if it is there and sound."""
+        content = self._output.reuse(self._name(number, digest))
+        with suppress(StoreError):
+            if content is not None:
+                self._record(number, self._name(number, digest), content, verify=True)
+        return number in self._entries
+
+    def finish(self, empty: Shard) -> None:
+        """`empty` stands in if there was no input, so that the store still knows its outputs."""
+        if not self._entries:
+            self.add(0, "0", empty.to_bytes())
+        order = sorted(self._entries)
+        summary = sum(map(self._summaries.__getitem__, order), Summary())
+        self.manifest = Manifest(self._layouts, list(map(self._entries.__getitem__, order)), summary)
+        self._output.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
+
+    def first_examples(self) -> Shard | None:
+        for entry in self.manifest.shards:
+            if entry.rows:
+                name = posixpath.join(self._folder, SHARDS, entry.file)
+                return Shard.from_bytes(self._output.reuse(name), name)
+        return None

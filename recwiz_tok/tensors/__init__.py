@@ -1,0 +1,1 @@
+"""Flat arrays to padded tensors. Live calls and prepared data share all of it."""
