@@ -14,11 +14,11 @@ ROLE_PREFIX = re.compile(r"\A(?:User|System|Assistant): ?")
 
 # These are pairs of Unicode noncharacters, which exist for a program's own use.
 # After its first character, GUARD turns a tag, marker or special token into text. No model sees it.
-GUARD = "\ufdd0\ufdd1"
+GUARD = "\ufdd0\ufde7"
 # Inside a tag, PIN and a number give the id outright, for a mention that its words do not identify.
-PIN = "\ufdd0\ufdd2"
+PIN = "\ufdd0\ufde9"
 # Stands between pre-split words while they are handled as one string.
-WORD_GAP = "\ufdd0\ufdd4"
+WORD_GAP = "\ufdd0\ufdeb"
 # Keeps texts apart while many are handled as one string. No plain tag can reach across its "<".
 _BETWEEN = "<\x00\x1e\x00"
 

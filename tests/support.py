@@ -1,5 +1,9 @@
 """What many test files share."""
 
+import re
+import subprocess
+import sys
+import textwrap
 from functools import cache
 
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
@@ -16,3 +20,45 @@ def pretrained(name):
     if tokenizer.pad_token is None:
         tokenizer.add_special_tokens({"pad_token": "<pad>"})
     return tokenizer
+
+
+SIX = [GPT2, ROBERTA, BERT, T5, XLMR, SMOL]
+ENTITIES = {"Up (2009)": 0, "Amélie (2001)": 1, "It": 2, "a < b": 3, "two\nlines": 4, "千与千寻": 7}
+PAD = 8
+
+
+def plain_text(text, tokenizer):
+    """The reference: what a tagged string becomes for one tokenizer, and its entity ids."""
+    ids = []
+
+    def untag(match):
+        name = match[1].strip(" ")
+        ids.extend([ENTITIES[name]] if name in ENTITIES else [])
+        return name
+
+    text = re.sub("<entity>(.*?)</entity>", untag, text, flags=re.DOTALL)
+    text = text.replace("<bos>", tokenizer.cls_token or "")
+    text = text.replace("<sep>", tokenizer.sep_token or tokenizer.eos_token or "\n")
+    return text.replace("<eos>", tokenizer.eos_token or " "), ids
+
+
+def sample_corpus():
+    import recwiz_tok as rw
+
+    return rw.read_corpus(rw.sample_folder() / "dialogues.jsonl")
+
+
+def as_lists(batch):
+    return {
+        key: as_lists(value) if hasattr(value, "items") else value.tolist() if hasattr(value, "tolist") else value
+        for key, value in batch.items()
+    }
+
+
+def run_python(code, *args, **options):
+    """Run code in a fresh interpreter, and give what it printed."""
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, args)], capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,21 @@ class StreamCall:
                     backend.no_padding()
                     backend.no_truncation()
 
+    def _located(self, texts: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """For each row, its tokens' sequence ids, word ids and offsets."""
+        wanted = dict.fromkeys(("return_offsets_mapping", "return_token_type_ids", "return_special_tokens_mask"), True)
+        out = self._own_call(self.tokenizer, texts[0], texts[1], False, kwargs | wanted | {"return_tensors": None})
+        if out.encodings:
+            return out.encodings
+        if "offset_mapping" not in out or kwargs.get("is_split_into_words"):
+            raise InputError(f"entity spans need token offsets, which {type(self.tokenizer).__name__} does not give")
+        columns = [out[key] for key in ("token_type_ids", "special_tokens_mask", "offset_mapping")]
+        single = isinstance(texts[0], str) and "overflow_to_sample_mapping" not in out
+        return [
+            SimpleNamespace(sequence_ids=types, word_ids=[None if m else 0 for m in mask], offsets=offsets)
+            for types, mask, offsets in ([columns] if single else zip(*columns, strict=True))
+        ]
+
     def _add_spans(
         self,
         encoding: Any,
@@ -115,19 +131,14 @@ class StreamCall:
             w for side in places for text, _ in side for w in text.split(WORD_GAP) if text or not words
         ]:
             raise InputError("entity spans cannot be given: an override of `encodes` changes the text")
-        if not encoding.encodings:
-            raise InputError(f"entity spans need token offsets, which {type(self.tokenizer).__name__} does not give")
-        uncut = self._own_call(
-            self.tokenizer, texts[0], texts[1], False, {"is_split_into_words": words, "verbose": False}
-        )
+        cut = encoding.encodings or self._located(texts, kwargs)
+        uncut = self._located(texts, {"is_split_into_words": words, "verbose": False})
         mapping = encoding.get("overflow_to_sample_mapping")
         rows = []
-        for row, source in enumerate(range(len(encoding.encodings)) if mapping is None else map(int, mapping)):
+        for row, source in enumerate(range(len(cut)) if mapping is None else map(int, mapping)):
             spans = []
             for side, (text, mentions) in enumerate(side[source] for side in places):
-                kept, everything = (
-                    _covering(e, side, text, mentions) for e in (encoding.encodings[row], uncut.encodings[source])
-                )
+                kept, everything = (_covering(e, side, text, mentions) for e in (cut[row], uncut[source]))
                 spans += [
                     [a[0], a[-1] + 1] if a and len(a) == len(b) else [-1, -1]
                     for a, b in zip(kept, everything, strict=True)

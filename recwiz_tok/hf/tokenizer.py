@@ -309,9 +309,7 @@ class BaseTokenizer(Forwarding):
         pipeline = self.pipeline(**options)
         return Prepared.of(pipeline.run(as_source(dialogues, pipeline)))
 
-    def encode_dialogue(
-        self, dialogue: Any, *, return_tensors: str | None = None, **options: Any
-    ) -> Any:
+    def encode_dialogue(self, dialogue: Any, *, return_tensors: str | None = None, **options: Any) -> Any:
         """The inputs for the assistant's next turn, as a batch of one, exactly as `prepare` would give them.
 
         Args:

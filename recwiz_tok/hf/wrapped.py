@@ -34,6 +34,9 @@ class Tokenizers(list[Any]):
         """Copies, so that nothing done here changes the caller's objects."""
         own = cls.of(tokenizers)
         own[:] = map(copy.deepcopy, own)
+        # Markers reach a tokenizer as the text of its special tokens. `escape` is what keeps typed ones as text.
+        for tokenizer in own:
+            tokenizer.split_special_tokens = False
         return own
 
     @classmethod
