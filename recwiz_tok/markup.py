@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from recwiz_tok.corpus import Mention
 from recwiz_tok.errors import InputError
@@ -19,11 +19,9 @@ GUARD = "\ufdd0\ufde7"
 PIN = "\ufdd0\ufde9"
 # Stands between pre-split words while they are handled as one string.
 WORD_GAP = "\ufdd0\ufdeb"
-# Keeps texts apart while many are handled as one string. No plain tag can reach across its "<".
-_BETWEEN = "<\x00\x1e\x00"
 
 _OPENERS = re.compile(r"[<\[{|_#@\ufdd0]")
-_PLAIN_TAG = re.compile(f"{OPEN}([^<]*){CLOSE}")
+_PLAIN_TAG = re.compile(f"{OPEN}([^<]*+){CLOSE}")
 _ANY_TAG = re.compile(f"({OPEN}|{CLOSE})")
 
 
@@ -58,20 +56,6 @@ def _check_nesting(pieces: list[str], where: str) -> None:
             raise fail(piece, f"{OPEN} inside another {OPEN}" if inside else f"{CLOSE} closes nothing")
     if len(pieces) % 4 == 3:
         raise fail(len(pieces) - 2, f"{OPEN} is never closed")
-
-
-def strip_tags(texts: Sequence[str]) -> tuple[list[str], list[str], list[int]] | None:
-    """`split_tags` for many texts at once: the texts without tags, all names, and each text's count of names.
-
-    None if some text needs a closer look: a malformed tag, or a name holding "<".
-    """
-    parts = _PLAIN_TAG.split(_BETWEEN.join(texts))
-    names = parts[1::2] = [name.strip(" ") for name in parts[1::2]]
-    joined = "".join(parts)
-    plain = joined.split(_BETWEEN)
-    if "entity>" in joined or len(plain) != len(texts):
-        return None
-    return plain, names, [text.count(OPEN) if len(text) != len(bare) else 0 for text, bare in zip(texts, plain)]  # noqa: B905
 
 
 def name_in(words: str) -> str:

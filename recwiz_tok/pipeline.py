@@ -104,7 +104,7 @@ class Pipeline:
             examples = select_examples(text, rule, items_only=recipe.items_only, distinct=recipe.distinct_targets)
             examples = _usable(examples, recipe, text, notes)
             examples = examples.one_row_per_target() if one_row else examples
-            used = np.unique(examples.first).size
+            used = int(np.count_nonzero(np.diff(examples.first, prepend=-1)))
             notes[f"dropped: dialogues with no example under {rule!r}"] += len(text) - used
 
         job = Job(

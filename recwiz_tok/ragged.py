@@ -53,6 +53,16 @@ class Ragged(NamedTuple):
         return cls(np.fromiter(chain.from_iterable(rows), dtype, offsets[-1]), offsets)
 
     @classmethod
+    def split(cls, values: Array, gap: int) -> Ragged:
+        """The rows between the values that equal `gap`."""
+        kept = values != gap
+        gaps = (~kept).nonzero()[0]
+        offsets = np.empty(len(gaps) + 2, np.int64)
+        offsets[0], offsets[-1] = 0, len(values) - len(gaps)
+        np.subtract(gaps, np.arange(len(gaps)), out=offsets[1:-1])
+        return cls(values[kept], offsets)
+
+    @classmethod
     def gather(cls, values: Array, starts: Array, lengths: Array) -> Ragged:
         return cls(values[ranges(starts, lengths)], offsets_of(lengths))
 
@@ -72,6 +82,16 @@ class Ragged(NamedTuple):
     def where(self, keep: Array) -> Ragged:
         """The same rows, holding only the values that the mask keeps."""
         return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
+
+    def prefixed(self, values: Sequence[int], rows: Array) -> Ragged:
+        """With these values at the start of each row that the mask picks."""
+        offsets = self.offsets + offsets_of(rows) * len(values)
+        out, old = np.empty(offsets[-1], self.values.dtype), np.ones(offsets[-1], bool)
+        for place, value in enumerate(values):
+            at = offsets[:-1][rows] + place
+            out[at], old[at] = value, False
+        out[old] = self.values
+        return Ragged(out, offsets)
 
     def distinct(self) -> Ragged:
         """Each row without its repeats, in order of first appearance."""

@@ -16,7 +16,24 @@ from recwiz_tok.encoders import giga
 
 pytestmark = pytest.mark.filterwarnings("ignore:max_length", "ignore:`max_length`")
 
-EDGES = [" ", "  ", "\t", "\n", "\r\n", "\xa0", "\u3000", "\u0301", "\u0600", "\x00", "\x04", "'s", "'ll", "\u200d"]
+EDGES = [
+    "\v",
+    "\f",
+    " ",
+    "  ",
+    "\t",
+    "\n",
+    "\r\n",
+    "\xa0",
+    "\u3000",
+    "\u0301",
+    "\u0600",
+    "\x00",
+    "\x04",
+    "'s",
+    "'ll",
+    "\u200d",
+]
 WORDS = [
     "User: ",
     "hi",
@@ -149,7 +166,7 @@ def test_batches_large_enough_for_the_word_memo(name):
 @pytest.mark.parametrize("name", [GPT2, SMOL, "llama3", "qwen2"])
 def test_gigatoken_serves_and_agrees_across_unicode(name):
     own, tok = pair(name)
-    assert tok.pipeline().engine.streams[0].encoder.is_quick
+    assert tok.pipeline().engine.streams[0].is_quick
     codes = [*range(0xD800), *range(0xE000, 0x10000), *range(0x1F000, 0x1FB00), *range(0x10000, 0x40000, 61)]
     texts = ["".join(f"{c}'s {c}{c}1 \n{c}" for c in map(chr, codes[at : at + 4])) for at in range(0, len(codes), 4)]
     assert tok(texts)["input_ids"] == own(texts, verbose=False)["input_ids"]

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from recwiz_tok.encoders.base import TOKEN, Encoder, require_unicode
+from recwiz_tok.encoders.base import TOKEN, Encoder
+from recwiz_tok.joined import utf8
 from recwiz_tok.ragged import Array, Ragged
 
 
@@ -28,7 +29,7 @@ class BackendEncoder(Encoder):
         try:
             encodings = call(list(inputs), add_special_tokens=False, is_pretokenized=words)
         except (TypeError, UnicodeError):
-            require_unicode(["".join(text) for text in inputs])
+            utf8(["".join(text) for text in inputs])
             raise
         rows = Ragged.from_rows([encoding.ids for encoding in encodings], TOKEN)
         if located:

@@ -8,16 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, Ragged
 
 TOKEN = np.uint32
 
 
 class Encoder(ABC):
-    # Whether encoding a short text again costs less than looking its turns up.
-    is_quick = False
-
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> Ragged:
         """One row of ids for each text."""
@@ -25,9 +21,6 @@ class Encoder(ABC):
     @abstractmethod
     def locate(self, texts: Sequence[str]) -> Ragged:
         """As `encode`, but each value is [id, start, end], with the token's characters in its own text."""
-
-    def encode_one(self, text: str) -> Array:
-        return self.encode([text]).values
 
 
 class Route(NamedTuple):
@@ -51,13 +44,3 @@ def replace_rows(rows: Ragged, at: Sequence[int] | Array, replacements: Ragged) 
     order = np.arange(len(rows.offsets) - 1)
     order[at] = len(order) + np.arange(len(at))
     return Ragged.concat([rows, replacements]).take(order)
-
-
-def require_unicode(texts: Sequence[str]) -> None:
-    """Explain an encoder's refusal, if a lone surrogate caused it."""
-    for text in texts:
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            near = text[max(error.start - 20, 0) : error.end + 20]
-            raise InputError(f"half of a surrogate pair is not text, in {near!a}") from None

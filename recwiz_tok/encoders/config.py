@@ -62,8 +62,17 @@ class Config:
         self.normalizers = list(_steps(self._document.normalizer))
         self.pre_tokenizers = list(_steps(self._document.pre_tokenizer))
 
+    def raw(self, key: str) -> bytes:
+        return bytes(self._document.model.get(key, b"null"))
+
     def model(self, key: str) -> Any:
-        return msgspec.json.decode(self._document.model.get(key, b"null"))
+        return msgspec.json.decode(self.raw(key))
+
+    @cached_property
+    def vocabulary(self) -> dict[str, int]:
+        """The model's own, without the tokens that were added to it."""
+        table = self.model("vocab")
+        return table if isinstance(table, dict) else {text: number for number, (text, _) in enumerate(table)}
 
     def to_json(self, added: list[AddedToken] | None = None, **model_changes: Any) -> str:
         model = self._document.model | {key: msgspec.Raw(msgspec.json.encode(v)) for key, v in model_changes.items()}

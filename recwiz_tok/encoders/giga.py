@@ -11,15 +11,15 @@ import gigatoken
 import numpy as np
 from tokenizers.pre_tokenizers import ByteLevel
 
-from recwiz_tok.encoders.base import TOKEN, Encoder, Route, encode_apart, replace_rows, require_unicode
+from recwiz_tok.encoders.base import TOKEN, Encoder, Route, encode_apart, replace_rows
 from recwiz_tok.encoders.config import AddedToken, Config
+from recwiz_tok.joined import BETWEEN, Joined, utf8
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of
 
-# A batch is encoded as one string, with this as an extra token between texts.
-_BETWEEN = "\x00"
 # The two libraries know different versions of Unicode, so they disagree on whether the newest characters are
 # letters. Those lie in these ranges; emoji are symbols to both.
 _UNSETTLED = re.compile("[\u0870-\u089f\u0c5c\u0cdc\ua7c0-\ua7f1\U00010000-\U0001efff\U0001fb00-\U0010ffff]")
+_UNSETTLED_FIRST_BYTES = b"\xe0\xea\xf0\xf1\xf2\xf3\xf4"
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _SYMBOLS_AND_SPACES = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 # Llama 3's and Qwen 2's.
@@ -40,67 +40,74 @@ def suits(config: Config) -> bool:
         and [step["type"] for step in config.normalizers] in ([], ["NFC"])
         and not any(map(config.model, ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")))
         and not config.has_single_word_tokens
-        and not any(_BETWEEN in text for text in config.added)
+        and not any("\0" in text or "\f" in text for text in config.added)
         # Those that are matched before normalising go first, which gigatoken does not imitate.
         and not config.has_rival_tokens
     )
 
 
-class GigaEncoder(Encoder):
-    is_quick = True
+def missing_bytes(config: Config) -> list[str]:
+    return sorted(byte for byte in ByteLevel.alphabet() if byte not in config.vocabulary)
 
+
+def divider(config: Config, byte: bytes, free_id: int) -> tuple[int, list[AddedToken]]:
+    """The id of a whitespace byte that is to divide texts, and the token to add for that, if one is needed.
+
+    Under GPT-2's rule for splitting, such a byte that is in no merge leaves its neighbours' ids as an added token
+    would. gigatoken is three times as fast without added tokens.
+    """
+    symbol = ByteLevel(add_prefix_space=False).pre_tokenize_str(byte.decode())[0][0]
+    strips = any(token.lstrip or token.rstrip for token in config.added.values())
+    plain = len(config.pre_tokenizers) == 1 and not config.model("ignore_merges") and not strips
+    if plain and symbol in config.vocabulary and "".join(config.vocabulary).count(symbol) == 1:
+        return config.vocabulary[symbol], []
+    return free_id, [AddedToken(free_id, byte.decode(), False, False, False, False, True)]
+
+
+class GigaEncoder(Encoder):
     def __init__(self, config: Config, oracle: Encoder) -> None:
         self._oracle = oracle
         # Composition tables grow with Unicode too, and composing moves offsets.
         self._ascii_only = bool(config.normalizers)
-        vocabulary = config.model("vocab") | {text: token.id for text, token in config.added.items()}
-        self._between = max(vocabulary.values()) + 1
+        self._last = max(*config.vocabulary.values(), *(token.id for token in config.added.values()), 0) + 1
+        # A token that swallows the spaces beside it must not reach into the next text.
+        self._gap = b"\0" if any(token.lstrip or token.rstrip for token in config.added.values()) else BETWEEN
+        self._between, added = divider(config, self._gap, self._last)
         # gigatoken needs a token for every byte. A text that uses one of these stand-ins goes to the oracle.
-        missing = sorted(set(ByteLevel.alphabet()) - vocabulary.keys())
-        stand_ins = {byte: self._between + 1 + number for number, byte in enumerate(missing)}
+        stand_ins = {byte: self._last + 1 + number for number, byte in enumerate(missing_bytes(config))}
         self._has_stand_ins = bool(stand_ins)
-        added = [*config.added.values(), AddedToken(self._between, _BETWEEN, False, False, False, False, True)]
-        changes = {"vocab": config.model("vocab") | stand_ins} if stand_ins else {}
-        self._tokenizer = gigatoken.Tokenizer.from_json(config.to_json(added, **changes)).backend
+        changes = {"vocab": config.vocabulary | stand_ins} if stand_ins else {}
+        definition = config.to_json([*config.added.values(), *added], **changes)
+        self._tokenizer = gigatoken.Tokenizer.from_json(definition).backend
         self._lock = threading.Lock()
 
     def _unsettled(self, text: str) -> bool:
         return self._ascii_only or _UNSETTLED.search(text) is not None
 
-    def _raw(self, text: str) -> Array:
-        try:
-            with self._lock:
-                return self._tokenizer.encode(text)
-        except (TypeError, UnicodeError):
-            require_unicode([text])
-            raise
+    def _raw(self, text: str | bytes) -> Array:
+        with self._lock:
+            return self._tokenizer.encode(text)
 
     def encode_one(self, text: str) -> Array:
-        if _BETWEEN in text or (not text.isascii() and self._unsettled(text)):
-            return self._oracle.encode_one(text)
-        ids = self._raw(text)
-        return self._oracle.encode_one(text) if self._has_stand_ins and ids.max(initial=0) > self._between else ids
+        if self._has_stand_ins or not text.isascii() or self._gap.decode() in text:
+            return self.encode([text]).values
+        return self._raw(text)
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        joined = _BETWEEN.join(texts)
-        if not joined.isascii() and (
-            rows := [i for i, t in enumerate(texts) if not t.isascii() and self._unsettled(t)]
-        ):
+        if not texts:
+            return Ragged.from_rows([], TOKEN)
+        joined = Joined.of(texts)
+        doubtful = self._ascii_only or any(map(joined.data.__contains__, _UNSETTLED_FIRST_BYTES))
+        if doubtful and (unsettled := set(filter(self._unsettled, joined.beyond_ascii()))):
+            rows = [row for row, text in enumerate(joined.sources) if text in unsettled]
+            return encode_apart(joined, self.encode, Route(rows, self._oracle.encode))
+        data = joined.data if self._gap == BETWEEN else self._gap.join(utf8(texts))
+        tokens = Ragged.split(self._raw(data), self._between)
+        if len(tokens.offsets) != len(texts) + 1:
+            rows = [row for row, text in enumerate(texts) if self._gap.decode() in text]
             return encode_apart(texts, self.encode, Route(rows, self._oracle.encode))
-        ids = self._raw(joined)
-        is_gap = ids == self._between
-        gaps = is_gap.nonzero()[0]
-        if len(gaps) != len(texts) - 1:
-            if not texts:
-                return Ragged.from_rows([], TOKEN)
-            rows = [row for row, text in enumerate(texts) if _BETWEEN in text]
-            return encode_apart(texts, self.encode, Route(rows, self._oracle.encode))
-        offsets = np.empty(len(texts) + 1, np.int64)
-        offsets[0], offsets[-1] = 0, len(ids) - len(gaps)
-        offsets[1:-1] = gaps - np.arange(len(gaps))
-        tokens = Ragged(ids[~is_gap], offsets)
-        if self._has_stand_ins and len(at := np.flatnonzero(tokens.values > self._between)):
-            redo = np.unique(np.searchsorted(offsets, at, "right") - 1)
+        if self._has_stand_ins and len(at := np.flatnonzero(tokens.values > self._last)):
+            redo = np.unique(np.searchsorted(tokens.offsets, at, "right") - 1)
             tokens = replace_rows(tokens, redo, self._oracle.encode([texts[row] for row in redo.tolist()]))
         return tokens
 

@@ -14,7 +14,7 @@ import numpy as np
 from recwiz_tok.encoders.base import Encoder, Route, encode_apart
 from recwiz_tok.encoders.config import Config
 from recwiz_tok.markup import GUARD, unescape
-from recwiz_tok.ragged import Array, Ragged
+from recwiz_tok.ragged import Ragged
 
 _GUARD_START = GUARD[0]
 
@@ -97,7 +97,6 @@ class GuardedEncoder(Encoder):
     """
 
     def __init__(self, inner: Encoder, literal: Encoder, controls: Controls, *, normalizes: bool) -> None:
-        self.is_quick = inner.is_quick
         self._inner, self._literal, self._controls, self._normalizes = inner, literal, controls, normalizes
 
     def _run(self, texts: Sequence[str], method: Callable[[Encoder], Callable[[Sequence[str]], Ragged]]) -> Ragged:
@@ -120,6 +119,3 @@ class GuardedEncoder(Encoder):
 
     def locate(self, texts: Sequence[str]) -> Ragged:
         return self._run(texts, lambda encoder: encoder.locate)
-
-    def encode_one(self, text: str) -> Array:
-        return self.encode([text]).values if _GUARD_START in text else self._inner.encode_one(text)

@@ -17,6 +17,7 @@ from recwiz_tok.encoders.guarded import Controls, GuardedEncoder, renamed_defini
 from recwiz_tok.encoders.words import WordEncoder
 from recwiz_tok.errors import InputError
 from recwiz_tok.markup import BOS, EOS, SEP
+from recwiz_tok.ragged import Ragged
 
 
 class Frame(msgspec.Struct, frozen=True):
@@ -72,11 +73,17 @@ class Stream:
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.settings, self.definition)
 
-    def inherit(self, earlier: Stream) -> None:
+    def inherit(self, earlier: Stream) -> bool:
         """Take over a stream's built parts, if only its sides or limits have changed."""
         same_template = self.settings.chat_template == earlier.settings.chat_template
-        if self.is_native and self.definition == earlier.definition and same_template:
+        if unchanged := self.is_native and self.definition == earlier.definition and same_template:
             vars(self).update({name: vars(earlier)[name] for name in vars(earlier).keys() - vars(self).keys()})
+        return unchanged
+
+    @cached_property
+    def is_quick(self) -> bool:
+        """Whether gigatoken serves."""
+        return self.is_native and giga.suits(self.config)
 
     @cached_property
     def config(self) -> Config:
@@ -93,7 +100,7 @@ class Stream:
         config = self.config
         backend = BackendEncoder(config.to_json)
         inner: Encoder = backend
-        if giga.suits(config):
+        if self.is_quick:
             inner = giga.GigaEncoder(config, backend)
         elif config.cuts_at_spaces:
             inner = WordEncoder(backend, reads_graphemes=any(s["type"] == "Precompiled" for s in config.normalizers))
@@ -112,15 +119,14 @@ class Stream:
             text = text.replace(marker, replacement)
         return text
 
-    def rewrite_all(self, texts: list[str]) -> list[str]:
-        joined = "".join(texts)
-        if BOS in joined or EOS in joined:
-            return list(map(self.rewrite, texts))
-        separator = self.rewrite(SEP)
-        return [text.replace(SEP, separator) for text in texts]
+    def encode(self, texts: Sequence[str]) -> Ragged:
+        """The ids of texts with markers."""
+        return self.encoder.encode(list(map(self.rewrite, texts)))
 
     def ids(self, text: str) -> tuple[int, ...]:
-        return tuple(self.encoder.encode_one(text).tolist())
+        if self.cuts_around(text) and text in self.config.added:
+            return (self.config.added[text].id,)
+        return tuple(self.encoder.encode([text]).values.tolist())
 
     @cached_property
     def _decode(self) -> Callable[[list[int]], str]:
@@ -149,7 +155,4 @@ class Stream:
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:
-        table = self.config.model("vocab")
-        if not isinstance(table, dict):
-            table = {text: number for number, (text, _) in enumerate(table)}
-        return table | {text: token.id for text, token in self.config.added.items()}
+        return self.config.vocabulary | {text: token.id for text, token in self.config.added.items()}

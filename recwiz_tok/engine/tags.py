@@ -12,12 +12,26 @@ import numpy as np
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.corpus import Mention
+from recwiz_tok.engine.scan import Untagged, scan
 from recwiz_tok.errors import InputError, UnknownEntityWarning
 from recwiz_tok.items import Items, ItemWriter
-from recwiz_tok.markup import name_in, split_tags, strip_tags, unpin
-from recwiz_tok.ragged import Ragged, offsets_of
+from recwiz_tok.markup import name_in, split_tags, unpin
+from recwiz_tok.ragged import Ragged
 
 POLICIES = ("warn", "ignore", "error")
+
+
+class _IdsByBytes(dict[bytes, int]):
+    """The names that have been tagged so far, so it is never larger than the catalogue."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def __missing__(self, name: bytes) -> int:
+        if name != name.strip(b" "):
+            raise KeyError(name)
+        entity_id = self[name] = self._catalog.entity2id[name.decode()]
+        return entity_id
 
 
 class TagReader:
@@ -26,6 +40,7 @@ class TagReader:
             raise InputError(f"on_unknown={on_unknown!r} is not one of {', '.join(POLICIES)}")
         self.catalog, self.on_unknown, self.items = catalog, on_unknown, ItemWriter(items, catalog)
         self._keeps_words = items.style == "text"
+        self._ids = _IdsByBytes(catalog)
         self._warned = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,16 +97,17 @@ class TagReader:
         plain, mentions = self.parse(text, where)
         return plain, [mention.entity_id for mention in mentions]
 
-    def strip_known(self, texts: Sequence[str]) -> tuple[list[str], Ragged] | None:
+    def strip_known(self, texts: Sequence[str]) -> tuple[Untagged, Ragged] | None:
         """`strip` in one pass, or None if some tag needs more than a look-up."""
-        if self._keeps_words and (stripped := strip_tags(texts)):
-            plain, names, counts = stripped
-            ids = list(map(self.catalog.entity2id.get, names))
-            if None not in ids:
-                return plain, Ragged(np.array(ids, np.int64), offsets_of(counts))
-        return None
+        if not (texts and self._keeps_words and (scanned := scan(texts))):
+            return None
+        try:
+            ids = np.fromiter(map(self._ids.__getitem__, scanned.names), np.int64, len(scanned.names))
+        except KeyError:
+            return None
+        return scanned.texts, Ragged(ids, scanned.offsets)
 
-    def strip(self, texts: Sequence[str]) -> tuple[list[str], Ragged]:
+    def strip(self, texts: Sequence[str]) -> tuple[Sequence[str], Ragged]:
         """The texts without tags, and a row of entity ids for each."""
         if stripped := self.strip_known(texts):
             return stripped

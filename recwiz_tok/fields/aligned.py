@@ -68,7 +68,9 @@ class Concepts(Field, frozen=True):
 
         # A word outside the vocabulary can still be a concept.
         unknown = context.tokens.values == stream.special_id("unk_token")
-        texts = [context.texts[row] for row in np.unique(owners(context.tokens.offsets)[unknown]).tolist()]
+        texts = [
+            stream.rewrite(context.texts[row]) for row in np.unique(owners(context.tokens.offsets)[unknown]).tolist()
+        ]
         located = stream.encoder.locate(texts)
         located = located.where(located.values[:, 0] == stream.special_id("unk_token"))
         places = zip(owners(located.offsets).tolist(), located.values.tolist(), strict=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,11 +22,13 @@ from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners, ranges
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 from recwiz_tok.tensors.shaping import IGNORED, Options
 
+T = TypeVar("T")
+
 
 class Encoded(NamedTuple):
     """A context field's work, for the fields that are aligned with its tokens."""
 
-    texts: list[str]
+    texts: Sequence[str]
     tokens: Ragged
     column: Sequences
 
@@ -41,7 +43,15 @@ class Job:
     # Inputs for the model to continue: no response and no labels.
     generating: bool = False
     notes: Counter[str] = field(default_factory=Counter)
+    # Work that fields share: by the form in which turns were written, each stream's ids; and anything else.
+    encoded: dict[object, dict[int, Ragged]] = field(default_factory=dict)
+    _made: dict[object, Any] = field(default_factory=dict)
     contexts: dict[int, Encoded] = field(default_factory=dict)
+
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     def stream(self, number: int) -> Stream:
         if number >= len(self.engine.streams):

@@ -165,7 +165,7 @@ class _Rows:
         text, system = self.texts[turn], self.systems[turn]
         while True:
             prompt = self.template.write(system, USER, [text], generate=True, plain=False)[0]
-            excess = len(self.encoder.encode_one(prompt)) - limit
+            excess = len(self.encoder.encode([prompt]).values) - limit
             if excess <= 0:
                 break
             starts = self.encoder.locate([text]).values[:, 1]

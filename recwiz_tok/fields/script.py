@@ -8,16 +8,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from recwiz_tok.corpus import Corpus
 from recwiz_tok.engine import Engine
+from recwiz_tok.engine.scan import Untagged
+from recwiz_tok.joined import BETWEEN
 from recwiz_tok.markup import GUARD
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
 
 # Small and full-width punctuation, which a normaliser can turn into the start of a special token.
 _COMPATIBILITY_FORMS = [chr(code) for code in range(0xFE10, 0xFF66)]
+_RUN = 1024
 
 
 def edit(
@@ -74,8 +78,12 @@ def from_tagged(
     """Tagged turns exactly as given. Where mentions lie is worked out only if `spans` are needed."""
     tagged = list(chain.from_iterable(dialogues))
     unknown: Counter[str] = Counter()
-    if not spans and (stripped := engine.tags.strip_known(tagged)):
-        texts, entities = stripped
+    # In runs that fit the processor's cache.
+    runs = [] if spans else [engine.tags.strip_known(tagged[at : at + _RUN]) for at in range(0, len(tagged), _RUN)]
+    if runs and len(stripped := [run for run in runs if run]) == len(runs):
+        # Left joined: most often the next step joins them anyway.
+        texts: Any = Untagged(BETWEEN.join(plain.data for plain, _ in stripped), tagged)
+        entities = Ragged.concat([ids for _, ids in stripped])
         places: Array = np.full((len(entities.values), 2), -1)
     else:
         parsed = [engine.tags.parse(t, where, unknown) for t, where in zip(tagged, _turn_names(dialogues), strict=True)]

@@ -213,7 +213,10 @@ class Calls:
     def _markers(self, texts: list[str]) -> list[Sequence[str]]:
         """For each tokenizer, its texts."""
         if self.overridden.isdisjoint(MARKER_HOOKS):
-            return [texts if is_composite(call.tokenizer) else call.stream.rewrite_all(texts) for call in self.streams]
+            return [
+                texts if is_composite(call.tokenizer) else list(map(call.stream.rewrite, texts))
+                for call in self.streams
+            ]
         rows = list(map(self.owner.replace_special_tokens, texts))
         if any(len(row) != len(self.streams) for row in rows):
             raise InputError("replace_special_tokens must return one text for each tokenizer")

@@ -46,10 +46,10 @@ class Runtime:
         streams = [stream_of(t, wrapped.names[number], wrapped.key_prefix(number)) for number, t in enumerate(wrapped)]
         tags = TagReader(owner.catalog, owner.on_unknown, owner.recipe.items if owner.recipe else Items())
         if earlier is not None:
-            for stream, old in zip(streams, earlier.streams, strict=False):
-                stream.inherit(old)
             tags = earlier.tags if earlier.tags.__reduce__() == tags.__reduce__() else tags
         self._engine = Engine(tags, streams)
+        if earlier is not None:
+            self._engine.inherit(earlier)
         if self._linker[0] != (wanted := (tags, owner.link)):
             self._linker = wanted, make_linker(owner.catalog, owner.link)
         return Calls(owner, self._engine, self._linker[1], self.lock)

@@ -15,12 +15,12 @@ import numpy as np
 from tokenizers import Tokenizer
 from transformers.tokenization_utils_base import BatchEncoding
 
-from recwiz_tok.encoders.base import require_unicode
 from recwiz_tok.encoders.guarded import renamed_definition
 from recwiz_tok.encoders.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf.plan import ENTITIES, Plan, SpanLists, encoding_of, unbatched
 from recwiz_tok.hf.wrapped import is_composite
+from recwiz_tok.joined import utf8
 from recwiz_tok.markup import GUARD, WORD_GAP, unescape
 from recwiz_tok.tensors.blocks import Layout, stack
 from recwiz_tok.tensors.shaping import SPANS
@@ -91,7 +91,7 @@ class StreamCall:
         return renamed
 
     def _own_call(self, tokenizer: Any, text: Any, pair: Any, target: bool, kwargs: dict[str, Any]) -> Any:
-        require_unicode(list(_strings([text, pair])))
+        utf8(list(_strings([text, pair])))
         inputs = {"text_target": text, "text_pair_target": pair} if target else {"text": text, "text_pair": pair}
         # A backend keeps a call's padding and truncation, which other threads and a cache fingerprint would see.
         with self._lock:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import msgspec
@@ -116,17 +115,20 @@ def stack(rows: Sequence[Any], layout: Layout, trailing: tuple[int, ...] = ()) -
 
 def _windows(block: Block, bounds: Sequence[int]) -> list[Any]:
     """For each batch, the index of its part of the block."""
-    rows = [slice(start, end) for start, end in pairwise(bounds)]
+    rows = list(map(slice, bounds[:-1], bounds[1:]))
     if block.sizes is None or not bounds[-1]:
         return rows
     layout, shape = block.layout, block.array.shape[1:]
-    extents = np.maximum.reduceat(block.sizes[: bounds[-1]], bounds[:-1]).tolist()
-    if layout.width or layout.multiple > 1:
-        extents = [[layout.width_for(first), *others] for first, *others in extents]
+    extents = np.maximum.reduceat(block.sizes[: bounds[-1]], bounds[:-1])
+    extents[:, 0] = -(-np.maximum(extents[:, 0], layout.width) // layout.multiple) * layout.multiple
     if layout.pad is None:
         narrowest = np.minimum.reduceat(block.sizes[: bounds[-1]], bounds[:-1])
         layout.pad_value(needed=bool((narrowest != extents).any()))
-    return [(row, *_region(extent, layout, shape)) for row, extent in zip(rows, extents, strict=True)]
+    axes = zip(extents.T.tolist(), shape, strict=False)
+    regions = [
+        [slice(full - size, None) for size in sizes] if layout.left else map(slice, sizes) for sizes, full in axes
+    ]
+    return list(zip(rows, *regions, strict=True))
 
 
 def cutter(

@@ -41,14 +41,16 @@ def pad_windows(
     before, after = frame.before, frame.after
     sizes = lengths + (len(before) + len(after)) if before or after else lengths
     rows = len(sizes)
-    width = layout.width_for(int(sizes.max()) if rows else 0)
+    width = layout.width_for(int(sizes[sizes.argmax()]) if rows else 0)
     if not width or not rows:
         empty = np.zeros((rows, width), values.dtype)
         return empty, empty, sizes
 
     # Copy a full-width run around each window, then overwrite what lies outside it.
     origins = starts + (lengths + (len(after) - width)) if layout.left else starts - len(before) if before else starts
-    lead, tail = max(-int(origins.min()), 0), max(int(origins.max()) + width - len(values), 0)
+    # On short arrays, argmax costs a third of max.
+    lead = max(-int(origins[origins.argmin()]), 0)
+    tail = max(int(origins[origins.argmax()]) + width - len(values), 0)
     if lead or tail:
         roomy = np.empty(lead + len(values) + tail, values.dtype)
         roomy[lead : lead + len(values)] = values
