@@ -85,7 +85,7 @@ class View:
     def _repr_html_(self) -> str:
         def span(token: Token) -> str:
             name = self.catalog.id2entity.get(token.entity) if token.entity is not None else None
-            title = html.escape(f"{token.id}, {name}" if name else str(token.id))
+            title = html.escape(f"{token.id}, {printable(name)}" if name else str(token.id))
             return f'<span class="{" ".join(token.marks)}" title="{title}">{html.escape(printable(token.text))}</span>'
 
         heads = "".join(f"<th>{html.escape(self._heading(key))}</th>" for key in self.streams)
@@ -161,7 +161,6 @@ def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
             for entity_id, (start, end) in zip(entities, spans, strict=False):
                 for token in kept[max(start, 0) : max(end, 0)]:
                     token.entity = entity_id
-            _mark_by_name([token for token in tokens if token.cut], entities, pipeline)
         else:
             _mark_by_name(tokens, entities, pipeline)
         streams[key] = tokens

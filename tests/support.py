@@ -1,5 +1,7 @@
 """What many test files share."""
 
+import json
+import random
 import re
 import subprocess
 import sys
@@ -62,3 +64,16 @@ def run_python(code, *args, **options):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def write_dialogues(path, count):
+    """Chat JSON lines over the sample's titles, no two alike."""
+    choose, titles = random.Random(0), sample_corpus().catalog.names
+
+    def message(turn):
+        words, title = f"maybe {choose.random()} ", choose.choice(titles)
+        mention = {"start": len(words), "end": len(words + title), "name": title}
+        return {"role": ["user", "assistant"][turn % 2], "content": words + title, "mentions": [mention]}
+
+    path.write_text("".join(json.dumps({"messages": list(map(message, range(4)))}) + "\n" for _ in range(count)))
+    return path

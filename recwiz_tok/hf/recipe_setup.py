@@ -99,6 +99,6 @@ def _fit(tokenizer: Any, source: Source, item_tokens: list[str]) -> None:
     tokenizer.add_tokens(
         [AddedToken(token, special=True, normalized=False) for token in item_tokens], special_tokens=True
     )
-    tokenizer.truncation_side = source.truncation_side
+    tokenizer.truncation_side, tokenizer.padding_side = source.truncation_side, source.padding_side
     if source.max_length:
         tokenizer.model_max_length = source.max_length

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import getattr_static, signature
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec.structs import replace
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
 from recwiz_tok.catalog import Catalog
@@ -28,6 +29,7 @@ from recwiz_tok.markup import BOS, EOS, SEP
 from recwiz_tok.pipeline import Pipeline, as_source
 from recwiz_tok.prepared import Collator, Prepared
 from recwiz_tok.recipes import Recipe, declare
+from recwiz_tok.recipes.recipe import default_recipe
 from recwiz_tok.saved import KWARGS, make_linker
 from recwiz_tok.tensors.blocks import Layout
 from recwiz_tok.tensors.shaping import Options
@@ -209,6 +211,11 @@ class BaseTokenizer(Forwarding):
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
+        if type(text) is not str and hasattr(text, "keys"):
+            # A data set's batch or row, as `datasets.map(tok)` passes it.
+            if "text" not in text:
+                raise InputError("there is no column called 'text'; name yours, as in map(tok, input_columns='...')")
+            text = text["text"]
         if args or text is None or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
             kwargs = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
             return self._calls().with_targets(text, text_pair, (kwargs.pop("tokenizer_kwargs", None) or {}) | kwargs)
@@ -255,6 +262,15 @@ class BaseTokenizer(Forwarding):
             raise InputError(f"this batch has no {prefix}input_ids; its keys are {', '.join(batch)}")
         labels = {"labels": batch["labels"]} if "labels" in batch and number == 0 else {}
         return encoding_of({key: own[key] for key in _MODEL_INPUTS if key in own} | labels)
+
+    def stream(self, name: int | str = 0) -> BaseTokenizer:
+        """A composite of one wrapped tokenizer, with plain keys, for tools such as `pipeline` that need `input_ids`."""
+        alone = BaseTokenizer(
+            None, None, None, self._wrapped[name], catalog=self.catalog, on_unknown=self.on_unknown, link=self.link
+        )
+        alone.max_entities = self.max_entities
+        alone.recipe = self.recipe and replace(default_recipe(1, write_roles=True), items=self.recipe.items)
+        return alone
 
     @property
     def model_input_names(self) -> list[str]:

@@ -154,8 +154,9 @@ def open_output(target: str | os.PathLike[str], *, overwrite: bool) -> Iterator[
             work.rename(final)
             remove(old)
     finally:
-        with suppress(OSError):
-            work.rmdir()
+        # Only finished shards are worth keeping for the next run.
+        if not any(work.rglob("*.bin")):
+            remove(work)
         with suppress(OSError):
             lock_file.unlink()
         lock.release()

@@ -110,7 +110,8 @@ def chat_sft(system_prompt: str | None = None) -> Recipe:
 
 def chat_prompt(system_prompt: str | None = None) -> Recipe:
     fields = (Chat(prompt=True, system_prompt=system_prompt), Entities())
-    return Recipe("chat-prompt", (Source(),), fields, "respond", always_targets=True, items=Items("title"))
+    tokenizers = (Source(padding_side="left"),)
+    return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=Items("title"))
 
 
 def chat_messages(system_prompt: str | None = None) -> Recipe:

@@ -9,7 +9,7 @@ from recwiz_tok.items import Items
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One of a recipe's tokenizers. A tokenizer that replaces it gets the same tokens, limit and side."""
+    """One of a recipe's tokenizers. A tokenizer that replaces it gets the same tokens, limit and sides."""
 
     # Its keys' prefix, if the recipe has several. A recipe names all or none.
     name: str = ""
@@ -21,6 +21,7 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     special_tokens: tuple[str, ...] = ()
     max_length: int | None = None
     truncation_side: str = "left"
+    padding_side: str = "right"
 
 
 class Recipe(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
