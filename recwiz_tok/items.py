@@ -15,7 +15,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.markup import escape
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes")
-_YEAR = re.compile(r"(?<=\S)\s{0,3}\(\d{4}\)$")
+_YEAR = re.compile(r"\(\d{4}\)")
 
 
 class Items(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -81,15 +81,18 @@ class ItemWriter:
         """An item's written form, without markers."""
         if self.tokens:
             return "".join(self.tokens[entity_id])
-        name = self._catalog.name(entity_id)
-        return _YEAR.sub("", name) if self.items.style == "bare" else name
+        name = self._catalog.id2entity[entity_id]
+        return name[:-6].rstrip() or name if self.items.style == "bare" and _YEAR.fullmatch(name[-6:]) else name
 
-    def write(self, words: str, entity_id: int) -> str:
-        """The markup that stands for a mention with these words."""
-        if self.items.style == "text" or not words or entity_id not in self.item_set:
-            return words
-        spelling = self.spelling(entity_id)
+    def markup(self, item: int) -> str:
+        """What stands for an item in the text, in any style but `text`."""
+        spelling = self.spelling(item)
         if self.tokens:
             # "@12" and a following "3" must not read as "@123".
             return spelling + " " * spelling[-1].isalnum()
         return escape(spelling).join(self.items.markers) if self.items.style == "marked" else escape(spelling)
+
+    def write(self, words: str, entity_id: int) -> str:
+        """What stands for a mention with these words."""
+        keeps_words = self.items.style == "text" or not words or entity_id not in self.item_set
+        return words if keeps_words else self.markup(entity_id)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 
 from recwiz_tok.corpus import Mention
 from recwiz_tok.errors import InputError
@@ -25,9 +26,13 @@ _PLAIN_TAG = re.compile(f"{OPEN}([^<]*+){CLOSE}")
 _ANY_TAG = re.compile(f"({OPEN}|{CLOSE})")
 
 
+def guarded(opener: re.Match[str]) -> str:
+    return opener[0] + GUARD
+
+
 def escape(text: str) -> str:
     """Protect someone's words inside a tagged string: `<sep>`, `<entity>` or `</s>` in them stays text."""
-    return _OPENERS.sub(rf"\g<0>{GUARD}", text)
+    return _OPENERS.sub(guarded, text)
 
 
 def unescape(text: str) -> str:
@@ -43,6 +48,12 @@ def split_tags(text: str, where: str = "the text") -> list[str]:
         parts = pieces[::2]
     parts[1::2] = [name.strip(" ") for name in parts[1::2]]
     return parts
+
+
+def mention_ranges(parts: Sequence[str]) -> list[tuple[int, int]]:
+    """Where the mentions lie, given text and mention in turn."""
+    bounds = list(accumulate(map(len, parts)))
+    return list(zip(bounds[:-1:2], bounds[1::2], strict=True))
 
 
 def _check_nesting(pieces: list[str], where: str) -> None:

@@ -107,9 +107,8 @@ class Pipeline:
             used = int(np.count_nonzero(np.diff(examples.first, prepend=-1)))
             notes[f"dropped: dialogues with no example under {rule!r}"] += len(text) - used
 
-        job = Job(
-            text, examples, self.engine, self.options, recipe.distinct_entities, live or self.for_generation, notes
-        )
+        generating = live or self.for_generation
+        job = Job(text, examples, self.engine, self.options, recipe.distinct_entities, generating, bool(turns), notes)
         if self.hooks and called:
             columns = self.hooks.columns(_example_texts(called, turns, text, examples), self.options)
         else:

@@ -25,12 +25,12 @@ def lengths_of(rows: Sequence[Any]) -> Array:
 def ranges(starts: Array, lengths: Array) -> Array:
     """Every index of the ranges [start, start + length), one range after another."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
 
 
 def owners(offsets: Array) -> Array:
     """For each value, the number of its row."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
 
 
 def first_occurrences(groups: Array, values: Array) -> Array:

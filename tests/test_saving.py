@@ -245,7 +245,7 @@ def test_torch_loads_only_when_tensors_are_asked_for(folder):
         """
         import sys, recwiz_tok as rw
         tok = rw.BaseTokenizer.from_pretrained(sys.argv[1])
-        list(tok.prepare([["a"]]).batches(1)), tok("a", return_tensors="np")
+        list(tok.prepare([["a"]]).batches(1)), tok("a", return_tensors="np"), rw.BaseTokenizer.from_recipe("unicrs-rec")
         assert "torch" not in sys.modules
         """,
         folder,

@@ -11,9 +11,9 @@ import gigatoken
 import numpy as np
 from tokenizers.pre_tokenizers import ByteLevel
 
-from recwiz_tok.encoders.base import TOKEN, Encoder, Route, encode_apart, replace_rows
+from recwiz_tok.encoders.base import TOKEN, Encoder, Places, Route, cover_again, encode_apart, replace_rows
 from recwiz_tok.encoders.config import AddedToken, Config
-from recwiz_tok.joined import BETWEEN, Joined, utf8
+from recwiz_tok.joined import BETWEEN, Joined
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of
 
 # The two libraries know different versions of Unicode, so they disagree on whether the newest characters are
@@ -40,7 +40,7 @@ def suits(config: Config) -> bool:
         and [step["type"] for step in config.normalizers] in ([], ["NFC"])
         and not any(map(config.model, ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")))
         and not config.has_single_word_tokens
-        and not any("\0" in text or "\f" in text for text in config.added)
+        and not any("\v" in text or "\f" in text for text in config.added)
         # Those that are matched before normalising go first, which gigatoken does not imitate.
         and not config.has_rival_tokens
     )
@@ -57,8 +57,7 @@ def divider(config: Config, byte: bytes, free_id: int) -> tuple[int, list[AddedT
     would. gigatoken is three times as fast without added tokens.
     """
     symbol = ByteLevel(add_prefix_space=False).pre_tokenize_str(byte.decode())[0][0]
-    strips = any(token.lstrip or token.rstrip for token in config.added.values())
-    plain = len(config.pre_tokenizers) == 1 and not config.model("ignore_merges") and not strips
+    plain = len(config.pre_tokenizers) == 1 and not config.model("ignore_merges")
     if plain and symbol in config.vocabulary and "".join(config.vocabulary).count(symbol) == 1:
         return config.vocabulary[symbol], []
     return free_id, [AddedToken(free_id, byte.decode(), False, False, False, False, True)]
@@ -70,9 +69,9 @@ class GigaEncoder(Encoder):
         # Composition tables grow with Unicode too, and composing moves offsets.
         self._ascii_only = bool(config.normalizers)
         self._last = max(*config.vocabulary.values(), *(token.id for token in config.added.values()), 0) + 1
-        # A token that swallows the spaces beside it must not reach into the next text.
-        self._gap = b"\0" if any(token.lstrip or token.rstrip for token in config.added.values()) else BETWEEN
-        self._between, added = divider(config, self._gap, self._last)
+        # These swallow the spaces beside them, and would swallow the gap between two texts.
+        self._greedy = [text.encode() for text, token in config.added.items() if token.lstrip or token.rstrip]
+        self._between, added = divider(config, BETWEEN, self._last)
         # gigatoken needs a token for every byte. A text that uses one of these stand-ins goes to the oracle.
         stand_ins = {byte: self._last + 1 + number for number, byte in enumerate(missing_bytes(config))}
         self._has_stand_ins = bool(stand_ins)
@@ -89,9 +88,15 @@ class GigaEncoder(Encoder):
             return self._tokenizer.encode(text)
 
     def encode_one(self, text: str) -> Array:
-        if self._has_stand_ins or not text.isascii() or self._gap.decode() in text:
+        if self._has_stand_ins or not text.isascii() or "\f" in text:
             return self.encode([text]).values
         return self._raw(text)
+
+    def _one_by_one(self, texts: Sequence[str]) -> Ragged:
+        if self._has_stand_ins or any("\f" in text for text in texts):
+            return self._oracle.encode(texts)
+        rows = [self._raw(text) for text in texts]
+        return Ragged(np.concatenate(rows), offsets_of(lengths_of(rows)))
 
     def encode(self, texts: Sequence[str]) -> Ragged:
         if not texts:
@@ -101,10 +106,12 @@ class GigaEncoder(Encoder):
         if doubtful and (unsettled := set(filter(self._unsettled, joined.beyond_ascii()))):
             rows = [row for row, text in enumerate(joined.sources) if text in unsettled]
             return encode_apart(joined, self.encode, Route(rows, self._oracle.encode))
-        data = joined.data if self._gap == BETWEEN else self._gap.join(utf8(texts))
-        tokens = Ragged.split(self._raw(data), self._between)
+        if greedy := [token.decode() for token in self._greedy if token in joined.data]:
+            rows = [row for row, text in enumerate(texts) if any(map(text.__contains__, greedy))]
+            return encode_apart(texts, self.encode, Route(rows, self._one_by_one))
+        tokens = Ragged.split(self._raw(joined.data), self._between)
         if len(tokens.offsets) != len(texts) + 1:
-            rows = [row for row, text in enumerate(texts) if self._gap.decode() in text]
+            rows = [row for row, text in enumerate(texts) if "\f" in text]
             return encode_apart(texts, self.encode, Route(rows, self._oracle.encode))
         if self._has_stand_ins and len(at := np.flatnonzero(tokens.values > self._last)):
             redo = np.unique(np.searchsorted(tokens.offsets, at, "right") - 1)
@@ -117,20 +124,24 @@ class GigaEncoder(Encoder):
         pieces = self._tokenizer.vocab
         offsets = offsets_of(lengths_of(list(pieces.values())))
         begins = np.frombuffer(b"".join(pieces.values()) + b" ", np.uint8) & 0xC0 != 0x80
-        begun, inside = np.zeros((2, max(pieces) + 1), np.int64)
+        begun, inside = np.zeros((2, max(pieces) + 1), np.int32)
         begun[list(pieces)] = np.diff(offsets_of(begins)[offsets])
         inside[list(pieces)] = ~begins[offsets[:-1]]
         return begun, inside
 
     def locate(self, texts: Sequence[str]) -> Ragged:
+        return self._oracle.locate(texts)
+
+    def cover(self, texts: Sequence[str], places: Places) -> tuple[Ragged, Array]:
         tokens = self.encode(texts)
         begun, inside = self._characters
-        bounds = offsets_of(begun[tokens.values])
+        bounds = offsets_of(begun.take(tokens.values))
         text_starts = bounds[tokens.offsets]
-        shift = np.repeat(text_starts[:-1], tokens.lengths)
-        values = np.column_stack([tokens.values, bounds[:-1] - inside[tokens.values] - shift, bounds[1:] - shift])
-        located = Ragged(values, tokens.offsets)
+        starts, ends = text_starts[places.rows] + places.starts, text_starts[places.rows] + places.ends
+        last = bounds.searchsorted(ends, "right") - 1
+        # A token that starts at the end of a place may still hold the rest of its last character.
+        end = last + (bounds[last] - inside[np.append(tokens.values, TOKEN(self._between))[last]] < ends)
+        spans = places.runs(bounds.searchsorted(starts, "right") - 1, end)
         # The tokens do not spell these texts: an added token swallowed spaces, or a byte has no token.
-        if len(redo := np.flatnonzero(np.diff(text_starts) != lengths_of(texts))):
-            located = replace_rows(located, redo, self._oracle.locate([texts[row] for row in redo.tolist()]))
-        return located
+        redo = np.flatnonzero(np.diff(text_starts) != lengths_of(texts))
+        return cover_again(tokens, spans, texts, places, redo, self._oracle.cover)

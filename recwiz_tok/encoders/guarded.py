@@ -7,16 +7,23 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 import msgspec
 import numpy as np
 
-from recwiz_tok.encoders.base import Encoder, Route, encode_apart
+from recwiz_tok.encoders.base import Encoder, Places, Route, cover_again, encode_apart
 from recwiz_tok.encoders.config import Config
-from recwiz_tok.markup import GUARD, unescape
-from recwiz_tok.ragged import Ragged
+from recwiz_tok.markup import GUARD, guarded, unescape
+from recwiz_tok.ragged import Array, Ragged
 
 _GUARD_START = GUARD[0]
+
+
+def _guarded_rows(texts: Sequence[str]) -> list[int]:
+    if not any(_GUARD_START in text for text in filterfalse(str.isascii, texts)):
+        return []
+    return [row for row, text in enumerate(texts) if _GUARD_START in text]
 
 
 class Controls:
@@ -45,7 +52,7 @@ class Controls:
                 yield at, found
 
     def guard(self, text: str) -> str:
-        return self._opener.sub(rf"\g<0>{GUARD}", unescape(text))
+        return self._opener.sub(guarded, unescape(text))
 
     def protects(self, text: str) -> bool:
         """Whether a guard in this text breaks what would be a control token."""
@@ -100,12 +107,12 @@ class GuardedEncoder(Encoder):
         self._inner, self._literal, self._controls, self._normalizes = inner, literal, controls, normalizes
 
     def _run(self, texts: Sequence[str], method: Callable[[Encoder], Callable[[Sequence[str]], Ragged]]) -> Ragged:
-        guarded = [row for row, text in enumerate(texts) if _GUARD_START in text]
-        if not guarded:
+        rows_with_guards = _guarded_rows(texts)
+        if not rows_with_guards:
             return method(self._inner)(texts)
-        renamed = {row for row in guarded if self._normalizes or self._controls.protects(texts[row])}
+        renamed = {row for row in rows_with_guards if self._normalizes or self._controls.protects(texts[row])}
         texts, moves = list(texts), {}
-        for row in guarded:
+        for row in rows_with_guards:
             texts[row], *moves[row] = self._controls.unguard(texts[row], rename=row in renamed)
         rows = encode_apart(texts, method(self._inner), Route(sorted(renamed), method(self._literal)))
         if rows.values.ndim == 2:
@@ -119,3 +126,7 @@ class GuardedEncoder(Encoder):
 
     def locate(self, texts: Sequence[str]) -> Ragged:
         return self._run(texts, lambda encoder: encoder.locate)
+
+    def cover(self, texts: Sequence[str], places: Places) -> tuple[Ragged, Array]:
+        rows = np.array(_guarded_rows(texts), np.int64)
+        return cover_again(*self._inner.cover(texts, places), texts, places, rows, super().cover)

@@ -121,7 +121,10 @@ class Stream:
 
     def encode(self, texts: Sequence[str]) -> Ragged:
         """The ids of texts with markers."""
-        return self.encoder.encode(list(map(self.rewrite, texts)))
+        joined = "".join(texts)
+        return self.encoder.encode(
+            list(map(self.rewrite, texts)) if any(map(joined.__contains__, self.markers)) else texts
+        )
 
     def ids(self, text: str) -> tuple[int, ...]:
         if self.cuts_around(text) and text in self.config.added:

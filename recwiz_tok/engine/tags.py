@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Mention
 from recwiz_tok.engine.scan import Untagged, scan
 from recwiz_tok.errors import InputError, UnknownEntityWarning
 from recwiz_tok.items import Items, ItemWriter
@@ -54,13 +53,15 @@ class TagReader:
             warnings.warn(f"{message}; it and any others stay as text, with no id", UnknownEntityWarning, stacklevel=2)
             self._warned = True
 
-    def parse(self, text: str, where: str, unknown: Counter[str] | None = None) -> tuple[str, list[Mention]]:
-        """The text without tags, its items written in the recipe's style, and where its known entities are."""
-        parts, table = split_tags(text, where), self.catalog.entity2id
-        mentions, position = [], 0
-        for at in range(1, len(parts), 2):
-            position += len(parts[at - 1])
-            words, entity_id = parts[at], table.get(parts[at])
+    def split(self, text: str, where: str, unknown: Counter[str] | None = None) -> tuple[list[str], list[int]]:
+        """Text and known mention in turn, with items in the recipe's style; and the mentions' ids."""
+        pieces, table = split_tags(text, where), self.catalog.entity2id
+        ids: list[Any] = list(map(table.get, pieces[1::2]))
+        if self._keeps_words and None not in ids:
+            return pieces, ids
+        parts = [pieces[0]]
+        known: list[int | None] = []
+        for words, entity_id, after in zip(pieces[1::2], ids, pieces[2::2], strict=True):
             if entity_id is None:
                 words, pinned = unpin(words)
                 entity_id = pinned if pinned in self.catalog.id2entity else self.catalog.id_of(name_in(words))
@@ -68,34 +69,28 @@ class TagReader:
                 self.report_unknown(name_in(words), where)
                 if unknown is not None:
                     unknown[name_in(words)] += 1
+                parts += (words, after)
+                known.append(None)
             else:
-                words = self.items.write(words, entity_id)
-                start, end = (position, position + len(words)) if words else (None, None)
-                mentions.append(Mention(start, end, entity_id))
-            parts[at] = words
-            position += len(words)
-        return "".join(parts), mentions
+                parts += (self.items.write(words, entity_id), after)
+                known.append(entity_id)
+        # An unknown name becomes part of the text around it.
+        cuts = [-1, *(2 * number + 1 for number, entity_id in enumerate(known) if entity_id is not None), len(parts)]
+        merged = [part for a, b in pairwise(cuts) for part in ("".join(parts[a + 1 : b]), *parts[b : b + 1])]
+        return merged, [entity_id for entity_id in known if entity_id is not None]
 
     def parts(self, tagged: str, plain: str, ids: Sequence[int]) -> list[str]:
         """`plain` as text and mention in turn, one mention for each id, when a hook made both from `tagged`."""
         parts = [unpin(part)[0] for part in split_tags(tagged)]
-        if "".join(parts) == plain and len(parts) // 2 == len(ids):
-            return parts
-        text, mentions = self.parse(tagged, "the text")
-        if text != plain or len(mentions) != len(ids):
+        if "".join(parts) != plain or len(parts) // 2 != len(ids):
+            parts = self.split(tagged, "the text")[0]
+        if "".join(parts) != plain or len(parts) // 2 != len(ids):
             raise InputError("mentions cannot be placed: process_entities changes the text or how many there are")
-        bounds = [0]
-        for start, end, *_ in mentions:
-            bounds += (bounds[-1], bounds[-1]) if start is None or end is None else (start, end)
-        return [text[start:end] for start, end in pairwise([*bounds, len(text)])]
+        return parts
 
     def strip_one(self, text: str, where: str = "row 0") -> tuple[str, list[int]]:
-        parts = split_tags(text, where)
-        ids: list[Any] = list(map(self.catalog.entity2id.get, parts[1::2]))
-        if self._keeps_words and None not in ids:
-            return "".join(parts), ids
-        plain, mentions = self.parse(text, where)
-        return plain, [mention.entity_id for mention in mentions]
+        parts, ids = self.split(text, where)
+        return "".join(parts), ids
 
     def strip_known(self, texts: Sequence[str]) -> tuple[Untagged, Ragged] | None:
         """`strip` in one pass, or None if some tag needs more than a look-up."""

@@ -42,6 +42,7 @@ class Job:
     distinct_entities: bool = False
     # Inputs for the model to continue: no response and no labels.
     generating: bool = False
+    may_have_markers: bool = True
     notes: Counter[str] = field(default_factory=Counter)
     # Work that fields share: by the form in which turns were written, each stream's ids; and anything else.
     encoded: dict[object, dict[int, Ragged]] = field(default_factory=dict)
@@ -60,11 +61,11 @@ class Job:
 
     @cached_property
     def _turns_with_markers(self) -> list[int]:
-        return containing(self.script.texts, (BOS, SEP, EOS))
+        return containing(self.script.texts, (BOS, SEP, EOS)) if self.may_have_markers else []
 
     def script_for(self, stream: Stream) -> Corpus:
         marked = self._turns_with_markers
-        return edit(self.script, marked, words=stream.rewrite) if marked else self.script
+        return edit(self.script, marked, stream.rewrite) if marked else self.script
 
     def mentions(self) -> Windows:
         """For each example, the numbers of the mentions in its input."""
@@ -111,6 +112,6 @@ def ignored(like: Windows) -> Windows:
 def covered(spans: Array, size: int, marks: Any = 1) -> Array:
     """An array of `size` zeros with a mark over each span. Where spans overlap, the later one wins."""
     lengths = np.maximum(spans[:, 1] - spans[:, 0], 0)
-    out = np.zeros(size, np.int64)
+    out = np.zeros(size, np.int32)
     out[ranges(spans[:, 0], lengths)] = np.repeat(np.broadcast_to(marks, len(spans)), lengths)
     return out

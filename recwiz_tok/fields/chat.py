@@ -10,14 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from recwiz_tok.corpus import ASSISTANT, ROLES, USER, Corpus
+from recwiz_tok.encoders.base import Places
 from recwiz_tok.encoders.stream import Frame, Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.examples import Examples
 from recwiz_tok.fields.base import Field, Job, covered, ignored
 from recwiz_tok.fields.chat_template import ChatTemplate
-from recwiz_tok.fields.script import token_spans
 from recwiz_tok.markup import escape, unescape
-from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
+from recwiz_tok.ragged import Array, Ragged, offsets_of, owners
 from recwiz_tok.tensors.blocks import Layout
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
 from recwiz_tok.tensors.shaping import IGNORED, Shape
@@ -90,7 +90,7 @@ class _Rows:
         self.template = stream.derived(ChatTemplate)
         self.texts, self.roles = list(script.texts), script.roles.tolist()
         self.systems = _system_prompts(script, system_prompt)
-        self.odd = offsets_of([not self.template.is_plain(text) for text in self.texts])
+        self.odd = offsets_of(self.template.unusual(self.texts))
         # Under `dialogue` no two rows share a turn, and every answer is learnt; otherwise only a row's last is.
         self.overlapping = job.examples.rule != "dialogue" and len(job.examples) > 1
         self.learns_all = job.examples.rule == "dialogue"
@@ -132,11 +132,9 @@ class _Rows:
         closings = [text for text, _ in written]
         if generate:
             return Windows.chain(*earlier, Windows.of(self.encoder.encode(closings))), None
-        located = self.encoder.locate(closings)
-        answers = [spans if self.learns_all else spans[-1:] for _, spans in written]
-        places = np.array([span for spans in answers for span in spans], np.int64).reshape(-1, 2)
-        spans = token_spans(located, lengths_of(closings), owners(offsets_of(lengths_of(answers))), *places.T)
-        closing = Windows.of(Ragged(located.values[:, 0], located.offsets))
+        answers = Places.of([spans if self.learns_all else spans[-1:] for _, spans in written])
+        tokens, spans = self.encoder.cover(closings, answers)
+        closing = Windows.of(Ragged(tokens.values.astype(np.int32), tokens.offsets))
         labels = closing.onto(np.where(covered(spans, len(closing.values)), closing.values, IGNORED))
         return Windows.chain(*earlier, closing), Windows.chain(*map(ignored, earlier), labels)
 

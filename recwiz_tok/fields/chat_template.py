@@ -24,6 +24,7 @@ from recwiz_tok.corpus import ASSISTANT, ROLES, USER
 from recwiz_tok.encoders.guarded import Controls
 from recwiz_tok.encoders.stream import Stream
 from recwiz_tok.errors import InputError
+from recwiz_tok.fields.script import containing
 
 PLACEHOLDER = f"message{secrets.token_hex(8)}"
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
@@ -140,19 +141,26 @@ class ChatTemplate:
         return glue
 
     @cached_property
-    def _is_noticed(self) -> Callable[[str], Any]:
-        """Whether a message holds a string that the template searches for, splits on or replaces."""
+    def _noticed(self) -> set[str] | None:
+        """The strings that the template searches for, splits on or replaces. None if it may change any message."""
         contents = [_AWKWARD] * 4
         if "".join(_fill(self.glue(None, USER, 4, False), contents)) != self._render(None, USER, contents, False):
-            return lambda _: True
+            return None
         uses: list[Any] = [*self._tree.find_all((nodes.Call, nodes.Filter))]
         operands = [argument for use in uses for argument in use.args]
         operands += [test.expr for test in self._tree.find_all(nodes.Compare) if test.ops[0].op in ("in", "notin")]
         literals = {node.value for node in operands if isinstance(node, nodes.Const) and isinstance(node.value, str)}
-        return re.compile("|".join(map(re.escape, literals - {""})) or "(?!)").search
+        return literals - {""}
 
-    def is_plain(self, content: str) -> bool:
-        return bool(content) and content == content.strip() and not self._is_noticed(content)
+    def unusual(self, contents: Sequence[str]) -> list[bool]:
+        """For each message, whether it must be rendered for real."""
+        unusual = [not content or content != content.strip() for content in contents]
+        literals = self._noticed
+        if literals is None:
+            return [True] * len(contents)
+        for row in containing(contents, literals):
+            unusual[row] = True
+        return unusual
 
     def write(
         self, system: str | None, role: int, contents: Sequence[str], *, generate: bool, plain: bool

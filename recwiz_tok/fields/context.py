@@ -10,7 +10,7 @@ import numpy as np
 from recwiz_tok.encoders.stream import Frame, Stream
 from recwiz_tok.examples import Examples
 from recwiz_tok.fields.base import Encoded, Field, Job, constant, ignored
-from recwiz_tok.fields.script import edit
+from recwiz_tok.fields.script import write_items
 from recwiz_tok.fields.windowing import Runs, by_example, by_turn
 from recwiz_tok.markup import SEP
 from recwiz_tok.ragged import Array
@@ -75,9 +75,9 @@ def _with_reply(reply: Reply, job: Job, stream: Stream, shape: Shape, context: S
         return [shape.column(context.windows)]
 
     turns, places = job.responses()
-    script, items, mask = job.script_for(stream), job.engine.tags.items.item_set, reply.mask
-    if mask is not None:
-        script = edit(script, turns.tolist(), mention=lambda words, entity_id: mask if entity_id in items else words)
+    script = job.script_for(stream)
+    if mask := reply.mask:
+        script = write_items(script, lambda _: mask)
     tokens = stream.encoder.encode([f"{reply.header} {script.texts[turn]}" for turn in turns.tolist()])
     whole = Windows(tokens.values, tokens.offsets[places] + len(header), tokens.lengths[places] - len(header))
     response = whole.keep(reply.max_tokens, last=False)

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from recwiz_tok.corpus import Corpus
 from recwiz_tok.engine import Engine
 from recwiz_tok.engine.scan import Untagged
 from recwiz_tok.joined import BETWEEN
-from recwiz_tok.markup import GUARD
+from recwiz_tok.markup import GUARD, guarded, mention_ranges
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
 
 # Small and full-width punctuation, which a normaliser can turn into the start of a special token.
@@ -24,32 +24,51 @@ _COMPATIBILITY_FORMS = [chr(code) for code in range(0xFE10, 0xFF66)]
 _RUN = 1024
 
 
-def edit(
-    corpus: Corpus,
-    turns: Iterable[int],
-    words: Callable[[str], str] = str,
-    mention: Callable[[str, int], str] = lambda words, _: words,
-) -> Corpus:
-    """Rewrite these turns, keeping spans true: `words` maps every stretch of text, then `mention` each mention."""
-    texts, offsets = list(corpus.texts), corpus.mention_offsets.tolist()
-    starts, ends, ids = corpus.starts.tolist(), corpus.ends.tolist(), corpus.entity_ids.tolist()
+def edit(corpus: Corpus, turns: Iterable[int], change: Callable[[str], str]) -> Corpus:
+    """Change the text of these turns stretch by stretch, so that spans stay true."""
+    texts, offsets = list(corpus.texts), corpus.mention_offsets
+    starts, ends = corpus.starts.copy(), corpus.ends.copy()
     for turn in turns:
-        parts: list[str] = []
-        old, done, size = texts[turn], 0, 0
-        for at in range(offsets[turn], offsets[turn + 1]):
-            if starts[at] >= 0:
-                gap, name = words(old[done : starts[at]]), mention(words(old[starts[at] : ends[at]]), ids[at])
-                parts += (gap, name)
-                done, starts[at] = ends[at], size + len(gap)
-                size = ends[at] = starts[at] + len(name)
-        texts[turn] = "".join(parts) + words(old[done:])
-    return replace(corpus, texts=texts, starts=np.array(starts, np.int64), ends=np.array(ends, np.int64))
+        placed = offsets[turn] + np.flatnonzero(starts[offsets[turn] : offsets[turn + 1]] >= 0)
+        cuts = [0, *np.column_stack([starts[placed], ends[placed]]).ravel().tolist(), len(texts[turn])]
+        parts = [change(texts[turn][start:end]) for start, end in pairwise(cuts)]
+        texts[turn], bounds = "".join(parts), offsets_of(lengths_of(parts))
+        starts[placed], ends[placed] = bounds[1:-1:2], bounds[2:-1:2]
+    return replace(corpus, texts=texts, starts=starts, ends=ends)
+
+
+def write_items(corpus: Corpus, spell: Callable[[int], str]) -> Corpus:
+    """Put `spell(id)` in place of the words of each item that has a span."""
+    placed = corpus.starts >= 0
+    chosen = np.flatnonzero(placed & corpus.catalog.is_item(corpus.entity_ids))
+    items, which = np.unique(corpus.entity_ids[chosen], return_inverse=True)
+    spellings = list(map(spell, items.tolist()))
+    turn = owners(corpus.mention_offsets)
+    changed, place = np.unique(turn[chosen], return_inverse=True)
+    old = list(map(corpus.texts.__getitem__, changed.tolist()))
+    source, bounds = "".join(old), offsets_of(lengths_of(old))
+
+    # All those turns are spliced as one string, and cut apart again.
+    starts, ends = (positions[chosen] + bounds[place] for positions in (corpus.starts, corpus.ends))
+    parts = [""] * (2 * len(chosen) + 1)
+    parts[::2] = [source[a:b] for a, b in zip([0, *ends.tolist()], [*starts.tolist(), len(source)], strict=True)]
+    parts[1::2] = map(spellings.__getitem__, which.tolist())
+    growth = np.zeros(corpus.num_mentions, np.int64)
+    growth[chosen] = lengths_of(spellings)[which] - (ends - starts)
+    grown, result, texts = offsets_of(growth), "".join(parts), list(corpus.texts)
+    cuts = (bounds + np.append(grown[corpus.mention_offsets[changed]], grown[-1])).tolist()
+    for number, start, end in zip(changed.tolist(), cuts, cuts[1:], strict=False):
+        texts[number] = result[start:end]
+    shift = (grown[:-1] - grown[corpus.mention_offsets[turn]]) * placed
+    return replace(corpus, texts=texts, starts=corpus.starts + shift, ends=corpus.ends + shift + growth)
 
 
 def containing(texts: Sequence[str], needles: Iterable[str]) -> list[int]:
     """The rows that hold any of the needles."""
     joined = "".join(texts)
-    return sorted({row for needle in needles if needle in joined for row, text in enumerate(texts) if needle in text})
+    # One character is found far more quickly than a word.
+    present = [needle for needle in needles if needle[0] in joined and needle in joined]
+    return sorted({row for needle in present for row, text in enumerate(texts) if needle in text})
 
 
 def from_corpus(corpus: Corpus, engine: Engine) -> Corpus:
@@ -58,14 +77,13 @@ def from_corpus(corpus: Corpus, engine: Engine) -> Corpus:
     opener = re.compile(f"[{re.escape(''.join(sorted(openers)))}]")
 
     def guard(text: str) -> str:
-        return opener.sub(rf"\g<0>{GUARD}", text)
+        return opener.sub(guarded, text)
 
     corpus = replace(corpus, system_prompts=[prompt and guard(prompt) for prompt in corpus.system_prompts])
     if risky := containing(corpus.texts, openers):
-        corpus = edit(corpus, risky, words=guard)
-    if engine.tags.items.items.style != "text":
-        corpus = edit(corpus, np.flatnonzero(np.diff(corpus.mention_offsets)).tolist(), mention=engine.tags.items.write)
-    return corpus
+        corpus = edit(corpus, risky, guard)
+    items = engine.tags.items
+    return corpus if items.items.style == "text" else write_items(corpus, items.markup)
 
 
 def _turn_names(dialogues: Sequence[Sequence[str]]) -> Iterable[str]:
@@ -86,11 +104,12 @@ def from_tagged(
         entities = Ragged.concat([ids for _, ids in stripped])
         places: Array = np.full((len(entities.values), 2), -1)
     else:
-        parsed = [engine.tags.parse(t, where, unknown) for t, where in zip(tagged, _turn_names(dialogues), strict=True)]
-        texts, mentions = [text for text, _ in parsed], [found for _, found in parsed]
-        entities = Ragged.from_rows([[mention.entity_id for mention in found] for found in mentions])
-        places = np.array([(-1, -1) if m.end is None else m[:2] for m in chain.from_iterable(mentions)], np.int64)
-        places = places.reshape(-1, 2)
+        parsed = [engine.tags.split(t, where, unknown) for t, where in zip(tagged, _turn_names(dialogues), strict=True)]
+        texts, entities = ["".join(parts) for parts, _ in parsed], Ragged.from_rows([ids for _, ids in parsed])
+        places = np.array([pair for parts, ids in parsed if ids for pair in mention_ranges(parts)], np.int64).reshape(
+            -1, 2
+        )
+        places[places[:, 0] == places[:, 1]] = -1
     return Corpus(
         catalog=engine.tags.catalog,
         turn_offsets=offsets_of(lengths_of(dialogues)),
@@ -107,12 +126,3 @@ def from_tagged(
         confidences=np.ones(len(places)),
         unknown=unknown,
     )
-
-
-def token_spans(located: Ragged, text_lengths: Array, rows: Array, starts: Array, ends: Array) -> Array:
-    """[n, 2]: the run of `located.values` that overlaps each character range of its row; -1 for a start of -1."""
-    bases = offsets_of(text_lengths + 1)
-    shift = bases[owners(located.offsets)]
-    first = np.searchsorted(np.maximum.accumulate(located.values[:, 2] + shift), bases[rows] + starts, "right")
-    end = np.searchsorted(np.maximum.accumulate(located.values[:, 1] + shift), bases[rows] + ends, "left")
-    return np.where((starts < 0)[:, None], -1, np.column_stack([first, np.maximum(first, end)]))

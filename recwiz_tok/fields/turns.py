@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from recwiz_tok.corpus import USER, Corpus
+from recwiz_tok.encoders.base import Places
 from recwiz_tok.encoders.stream import Frame
 from recwiz_tok.fields.base import Field, Job, covered
-from recwiz_tok.fields.script import token_spans
-from recwiz_tok.ragged import Array, Ragged, first_occurrences, lengths_of, offsets_of, owners
+from recwiz_tok.ragged import Array, Ragged, first_occurrences, offsets_of, owners
 from recwiz_tok.tensors.blocks import Layout
 from recwiz_tok.tensors.columns import Column, Grid, Scalars, Sequences, Windows
 from recwiz_tok.tensors.shaping import Shape
@@ -59,8 +59,10 @@ class Turns(Field, frozen=True):
         frame, pad = shape.frame, stream.settings.pad_id or 0
         if self.own_frame:
             frame = Frame((stream.special_id("bos_token"),), (stream.special_id("eos_token"),))
-        located = stream.encoder.locate(script.texts)
-        whole = Windows.of(Ragged(located.values[:, 0], located.offsets))
+        is_item = script.catalog.is_item(script.entity_ids)
+        places = Places(owners(script.mention_offsets)[is_item], script.starts[is_item], script.ends[is_item])
+        tokens, spans = stream.encoder.cover(script.texts, places)
+        whole = Windows.of(tokens)
         kept = whole.keep(None if shape.max_length is None else max(shape.max_length - len(frame), 0), last=False)
         note = f"truncated: turns of {self.key} over {shape.max_length} tokens lost their end"
         job.count(note, kept.lengths < whole.lengths)
@@ -69,9 +71,6 @@ class Turns(Field, frozen=True):
         def grid(key: str, values: Array, around: Frame, layout: Layout, mask_key: str | None = None) -> Grid:
             return Grid(key, layout, Sequences(key, kept.onto(values), layout, around, mask_key), first, counts)
 
-        is_item = script.catalog.is_item(script.entity_ids)
-        rows = owners(script.mention_offsets)
-        spans = token_spans(located, lengths_of(script.texts), rows, script.starts, script.ends)[is_item]
         mask_key = None if job.options.return_attention_mask is False else self.mask_key
         columns: list[Column] = [
             grid(self.key, kept.values, frame, Layout(pad), mask_key),
@@ -100,6 +99,6 @@ def _number_items(script: Corpus, is_item: Array) -> tuple[Array, Array]:
     dialogue = owners(dialogue_offsets)
     new = first_occurrences(dialogue, script.entity_ids) & is_item
     seen = offsets_of(new)
-    pairs = np.column_stack([dialogue, script.entity_ids])
-    _, introductions, groups = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+    pairs = dialogue * len(script.catalog) + script.catalog.rows(script.entity_ids)
+    _, introductions, groups = np.unique(pairs, return_index=True, return_inverse=True)
     return new, (seen[1:] - seen[dialogue_offsets][dialogue])[introductions[groups]][is_item]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recwiz_tok.corpus import Corpus
+from recwiz_tok.encoders.base import Places
 from recwiz_tok.fields.base import Job
-from recwiz_tok.fields.script import token_spans
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
 from recwiz_tok.tensors.columns import Windows
 
@@ -57,10 +57,10 @@ def _located(
     job: Job, number: int, texts: Sequence[str], script: Corpus, mentions: Windows, rows: Array, shifts: Array
 ) -> tuple[Ragged, Windows]:
     """The texts' ids, and the tokens of mentions that lie `shifts` into these rows of them."""
-    located, numbers = job.stream(number).encoder.locate(texts), mentions.values
-    starts = np.where(script.starts[numbers] < 0, -1, script.starts[numbers] + shifts)
-    spans = token_spans(located, lengths_of(texts), rows, starts, script.ends[numbers] + shifts)
-    return Ragged(located.values[:, 0], located.offsets), mentions.onto(spans)
+    starts, ends = script.starts[mentions.values], script.ends[mentions.values]
+    places = Places(rows, np.where(starts < 0, -1, starts + shifts), ends + shifts)
+    tokens, spans = job.stream(number).encoder.cover(texts, places)
+    return tokens, mentions.onto(spans)
 
 
 def by_turn(job: Job, number: int, runs: Runs) -> Windowed:

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from transformers.tokenization_utils_base import BatchEncoding
 
+from recwiz_tok.encoders.base import Places
 from recwiz_tok.engine import Engine
 from recwiz_tok.errors import InputError
-from recwiz_tok.hf.plan import ENTITIES, NoIds, Plan, SpanLists, encoding_of, unbatched
-from recwiz_tok.hf.stream_call import Places, StreamCall
+from recwiz_tok.hf.plan import ENTITIES, NoIds, Plan, encoding_of, unbatched
+from recwiz_tok.hf.stream_call import Mentions, StreamCall
 from recwiz_tok.hf.wrapped import is_composite
-from recwiz_tok.markup import SEP, WORD_GAP
-from recwiz_tok.pipeline import Pipeline
+from recwiz_tok.markup import SEP, WORD_GAP, mention_ranges
 from recwiz_tok.ragged import Ragged
-from recwiz_tok.tensors.columns import Sequences, Spans
 
 if TYPE_CHECKING:
     from recwiz_tok.hf.tokenizer import BaseTokenizer
@@ -128,28 +127,13 @@ class Calls:
         return out
 
     def _with_spans(self, texts: list[str], plan: Plan) -> dict[str, Any]:
-        """Each text is prepared as a dialogue of one turn."""
-        try:
-            shard = Pipeline(self.engine, options=plan.options).run([[text] for text in texts])
-        except InputError:
-            self.engine.tags.strip(texts)  # Says it in terms of rows.
-            raise
-        columns: dict[str, Any] = {column.key: column for column in shard.columns}
+        parsed = [self.engine.tags.split(text, f"row {row}") for row, text in enumerate(texts)]
         out: dict[str, Any] = {}
-        for shape in plan.shapes:
-            ids: Sequences = columns[shape.key]
-            ids.layout = shape.layout
-            plan.add_column(ids, out)
-            spans: Spans = columns[f"{shape.prefix}entity_spans"]
-            block = spans.gather(slice(None))[spans.key]
-            lengths = np.array([len(row) for row in out[shape.key]])
-            shift = (lengths - ids.sizes())[:, None, None] * shape.layout.left
-            array = np.where(block.array < 0, -1, block.array + shift)
-            rows = zip(array.tolist(), spans.mentions.lengths.tolist(), strict=True)
-            lists = [row if plan.pads_entities else row[:count] for row, count in rows]
-            out[spans.key] = plan.convert(array) if plan.return_tensors else SpanLists(lists)
-        entities = columns[ENTITIES].windows
-        out[ENTITIES] = plan.entities(Ragged.gather(entities.values, entities.starts, entities.lengths))
+        for stream, shape in zip(self.engine.streams, plan.shapes, strict=True):
+            written = [[stream.rewrite(part) if "<" in part else part for part in parts] for parts, _ in parsed]
+            places = Places.of([plan.latest(mention_ranges(parts)) for parts in written])
+            plan.add_ids_and_spans(shape, *stream.encoder.cover(list(map("".join, written)), places), places.rows, out)
+        out[ENTITIES] = plan.entities(Ragged.from_rows([ids for _, ids in parsed]))
         return out
 
     def stepwise(
@@ -224,16 +208,15 @@ class Calls:
 
     def _places(
         self, tagged: list[str], processed: list[tuple[str, list[int]]], written: list[Sequence[str]]
-    ) -> list[Places]:
+    ) -> list[Mentions]:
         """For each tokenizer and text, the characters of each mention."""
-        places: list[Places] = [[] for _ in self.streams]
+        places: list[Mentions] = [[] for _ in self.streams]
         for row, (text, (plain, ids)) in enumerate(zip(tagged, processed, strict=True)):
             parts = self.engine.tags.parts(text, plain, ids)
             for number, rewritten in enumerate(self._markers(parts)):
                 if "".join(rewritten) != written[number][row]:
                     raise InputError("entity spans cannot be given: an override of the markers moves the text around")
-                bounds = np.cumsum(list(map(len, rewritten)))[:-1].reshape(-1, 2)
-                places[number].append((written[number][row], bounds.tolist()))
+                places[number].append((written[number][row], mention_ranges(rewritten)))
         return places
 
     def _named(self, result: Mapping[str, Any], number: int, count: int) -> StreamEncoding:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from recwiz_tok.encoders.base import Places
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import covered
 from recwiz_tok.fields.chat_template import PLACEHOLDER, align, end_of_turn, has_generation_tags
-from recwiz_tok.fields.script import token_spans
 from recwiz_tok.hf.plan import ENTITIES, Plan, encoding_of, unbatched
 from recwiz_tok.hf.wrapped import innermost
-from recwiz_tok.ragged import Ragged, lengths_of, offsets_of, owners
+from recwiz_tok.ragged import Ragged
 from recwiz_tok.tensors.columns import Sequences, Windows
 
 if TYPE_CHECKING:
@@ -99,12 +97,10 @@ def apply_chat_template(
     out: dict[str, Any] = {}
     shape = plan.shapes[0]
     if return_assistant_tokens_mask:
-        located = stream.encoder.locate(texts)
-        plan.add_ids(shape, Ragged(located.values[:, 0], located.offsets), out)
-        answers = [_answers(owner, *pair, options) for pair in zip(conversations, texts, strict=True)]
-        places = np.array([span for spans in answers for span in spans], np.int64).reshape(-1, 2)
-        spans = token_spans(located, lengths_of(texts), owners(offsets_of(lengths_of(answers))), *places.T)
-        marks = shape.truncate(Windows.of(Ragged(covered(spans, len(located.values)), located.offsets)))
+        answers = Places.of([_answers(owner, *pair, options) for pair in zip(conversations, texts, strict=True)])
+        tokens, spans = stream.encoder.cover(texts, answers)
+        plan.add_ids(shape, tokens, out)
+        marks = shape.truncate(Windows.of(Ragged(covered(spans, len(tokens.values)), tokens.offsets)))
         plan.add_column(Sequences("assistant_masks", marks, shape.mask_layout), out)
     else:
         plan.add_ids(shape, stream.encoder.encode(texts), out)

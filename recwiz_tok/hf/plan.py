@@ -12,7 +12,7 @@ from transformers.tokenization_utils_base import BatchEncoding
 
 from recwiz_tok.encoders.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array, Ragged
+from recwiz_tok.ragged import Array, Ragged, lengths_of
 from recwiz_tok.tensors.blocks import converter
 from recwiz_tok.tensors.columns import Sequences, Windows
 from recwiz_tok.tensors.shaping import Options, Shape
@@ -85,6 +85,34 @@ class Plan:
     def add_ids(self, shape: Shape, rows: Ragged, out: dict[str, Any]) -> None:
         self.add_column(shape.column(shape.truncate(Windows.of(rows))), out)
 
+    def add_ids_and_spans(
+        self, shape: Shape, rows: Ragged, spans: Array, span_rows: Array, out: dict[str, Any]
+    ) -> None:
+        """`spans` are positions in `rows.values`, of the mentions of `span_rows`."""
+        kept = shape.truncate(Windows.of(rows))
+        self.add_column(shape.column(kept), out)
+        bounds = span_rows.searchsorted(np.arange(len(rows.offsets)))
+        column = shape.spans(Windows.of(Ragged(spans, bounds)), kept, self.entity_layout)
+        array = column.gather(slice(None))[column.key].array
+        if shape.layout.left:
+            padding = lengths_of(out[shape.key]) - kept.lengths - len(shape.frame)
+            array = np.where(array < 0, -1, array + padding[:, None, None])
+        if self.return_tensors:
+            out[column.key] = self.convert(array)
+        else:
+            own = zip(array.tolist(), np.diff(bounds).tolist(), strict=True)
+            out[column.key] = SpanLists(row if self.pads_entities else row[:count] for row, count in own)
+
+    def latest(self, mentions: Any) -> Any:
+        """Those that `max_entities` keeps."""
+        limit = self.options.max_entities
+        return mentions if limit is None else mentions[max(len(mentions) - limit, 0) :]
+
+    def tensor(self, array: Array) -> Any:
+        if array.dtype == object:
+            raise InputError("rows of different lengths make no tensor; pass padding=True, or truncation=True")
+        return self.convert(array)
+
     def add_column(self, column: Sequences, out: dict[str, Any]) -> None:
         if self._pads_rows:
             for key, array in column.arrays(slice(None))[0].items():
@@ -96,10 +124,9 @@ class Plan:
             width = column.layout.width_for(0)
             if len(np.unique(np.maximum(sizes, width))) < 2 and (not width or sizes.max(initial=0) <= width):
                 out |= {key: self.convert(a.astype(np.int64)) for key, a in column.arrays(slice(None))[0].items()}
-            elif self.return_tensors == "np":
-                out |= BatchEncoding(column.tolists(), tensor_type="np")
             else:
-                raise InputError("rows of different lengths make no tensor; pass padding=True, or truncation=True")
+                ragged = BatchEncoding(column.tolists(), tensor_type="np")
+                out |= ragged if self.return_tensors == "np" else {key: self.tensor(a) for key, a in ragged.items()}
 
     def entities(self, rows: Ragged) -> Any:
         windows = Windows.of(rows).keep(self.options.max_entities, last=True)
@@ -113,9 +140,7 @@ class Plan:
         out: dict[str, Any] = {}
         for shape, row in zip(self.shapes, ids, strict=True):
             shape.one_row(row, self.convert, out)
-        if (limit := self.options.max_entities) is not None:
-            entities = entities[max(len(entities) - limit, 0) :]
-        row = self.convert(np.array((entities,), np.int64))
+        row = self.convert(np.array((self.latest(entities),), np.int64))
         out[ENTITIES] = row if self.return_tensors else IdLists(row)
         return out
 

@@ -5,40 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import transformers
 from tokenizers import AddedToken
 
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.corpus import Corpus
 from recwiz_tok.errors import InputError, StoreError
-from recwiz_tok.fields.script import edit
+from recwiz_tok.fields.script import write_items
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.items import ItemWriter
-from recwiz_tok.markup import unescape
 from recwiz_tok.recipes import Recipe, Source
 
 
-def load_by_name(name: str) -> Any:
-    from transformers import AutoTokenizer
-
+def load_by_name(name: str, kind: str | None = None) -> Any:
     try:
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return getattr(transformers, kind or "AutoTokenizer").from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise StoreError(f"cannot load the tokenizer {name}: {str(error).splitlines()[0]}") from error
 
 
 def _word_source(corpus: Corpus | Iterable[Corpus], catalog: Catalog, items: ItemWriter) -> Iterator[str]:
     """The texts as the recipe writes them, less the items that get tokens of their own."""
-
-    def written(words: str, entity_id: int) -> str:
-        return " " if items.tokens and entity_id in items.item_set else unescape(items.write(words, entity_id))
-
     for part in [corpus] if isinstance(corpus, Corpus) else corpus:
-        yield from edit(part.with_catalog(catalog), range(part.num_turns), mention=written).texts
+        if items.items.style != "text":
+            part = write_items(part.with_catalog(catalog), lambda item: " " if items.tokens else items.spelling(item))
+        yield from part.texts
 
 
 def _default(recipe: Recipe, source: Source, words: Callable[[], Any]) -> Any:
     if source.model:
-        return load_by_name(source.model)
+        return load_by_name(source.model, source.model_class)
     if source.words is None:
         raise InputError(f"{recipe.name} has no default tokenizer; give the model's own with tokenizers= (--tokenizer)")
     from recwiz_tok.vocab import word_tokenizer

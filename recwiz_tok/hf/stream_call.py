@@ -26,7 +26,7 @@ from recwiz_tok.tensors.blocks import Layout, stack
 from recwiz_tok.tensors.shaping import SPANS
 
 # For each text: itself, and the characters of each of its mentions.
-Places = list[tuple[str, list[list[int]]]]
+Mentions = list[tuple[str, list[tuple[int, int]]]]
 _COMPOSITE_ONLY = ("max_entities", "return_entity_spans")
 
 
@@ -47,7 +47,7 @@ class StreamCall:
         self.tokenizer, self.stream, self._lock = tokenizer, stream, lock
         self._plan = lru_cache(64)(lambda items: Plan([stream], dict(items), 0, bare_keys=True))
 
-    def __call__(self, call: Plan, pair: Any, places: list[Places], target: bool, text: Any, **kwargs: Any) -> Any:
+    def __call__(self, call: Plan, pair: Any, places: list[Mentions], target: bool, text: Any, **kwargs: Any) -> Any:
         kwargs = {name: value for name, value in kwargs.items() if name not in _COMPOSITE_ONLY}
         if isinstance(length := kwargs.get("max_length"), Mapping):
             kwargs["max_length"] = length.get(self.stream.settings.name)
@@ -70,7 +70,11 @@ class StreamCall:
                 raise InputError("these options cannot keep an escaped special token as text; encode such texts alone")
             tokenizer, change = self._renamed, lambda text: self.stream.controls.unguard(text, rename=True)[0]
         texts = (_mapped(text, change), _mapped(pair, change)) if guarded else (text, pair)
-        encoding = self._own_call(tokenizer, *texts, target, kwargs)
+        # transformers makes NumPy arrays from lists several times as fast as it makes torch tensors.
+        via_numpy = plan.return_tensors == "pt"
+        encoding = self._own_call(tokenizer, *texts, target, kwargs | {"return_tensors": "np"} if via_numpy else kwargs)
+        if via_numpy:
+            encoding.data = {key: plan.tensor(array) for key, array in encoding.items()}
         if places:
             self._add_spans(encoding, (text, pair), texts, places, kwargs, call)
         return encoding
@@ -122,7 +126,7 @@ class StreamCall:
         encoding: Any,
         given: Sequence[Any],
         texts: Sequence[Any],
-        places: list[Places],
+        places: list[Mentions],
         kwargs: dict[str, Any],
         call: Plan,
     ) -> None:
@@ -143,8 +147,7 @@ class StreamCall:
                     [a[0], a[-1] + 1] if a and len(a) == len(b) else [-1, -1]
                     for a, b in zip(kept, everything, strict=True)
                 ]
-            limit = call.options.max_entities
-            rows.append(spans if limit is None else spans[max(len(spans) - limit, 0) :])
+            rows.append(call.latest(spans))
         tensors = kwargs.get("return_tensors")
         if call.pads_entities or tensors:
             array = stack(rows, Layout(-1, width=call.entity_layout.width), (2,)).array
@@ -156,7 +159,7 @@ class StreamCall:
             encoding[SPANS] = rows[0] if single and mapping is None else SpanLists(rows)
 
 
-def _covering(encoding: Any, side: int, text: str, mentions: list[list[int]]) -> list[list[int]]:
+def _covering(encoding: Any, side: int, text: str, mentions: list[tuple[int, int]]) -> list[list[int]]:
     """For each mention in one text of a pair, the positions of the tokens that overlap it."""
     plain = unescape(text)
     word_starts = [0, *accumulate(len(word) + len(WORD_GAP) for word in plain.split(WORD_GAP))]

@@ -11,15 +11,16 @@ from recwiz_tok.items import Items
 from recwiz_tok.markup import SEP
 from recwiz_tok.recipes.recipe import Recipe, Source
 
-_ROBERTA = "FacebookAI/roberta-base"
+_GPT2 = Source(model="openai-community/gpt2", model_class="GPT2Tokenizer", pad_token="<pad>")
+_ROBERTA = Source(model="FacebookAI/roberta-base", model_class="RobertaTokenizer")
 
 
 def unicrs_rec() -> Recipe:
     return Recipe(
         "unicrs-rec",
         tokenizers=(
-            Source("context", "openai-community/gpt2", pad_token="<pad>", special_tokens=("<movie>",), max_length=200),
-            Source("prompt", _ROBERTA, special_tokens=("<movie>",), max_length=200),
+            replace(_GPT2, name="context", special_tokens=("<movie>",), max_length=200),
+            replace(_ROBERTA, name="prompt", special_tokens=("<movie>",), max_length=200),
         ),
         fields=(Context(0, closing=SEP), Context(1, closing=SEP), Entities()),
         examples="recommend",
@@ -83,7 +84,7 @@ def kgsf_gen(concepts: dict[str, int] | None = None) -> Recipe:
 def redial_rec() -> Recipe:
     return Recipe(
         "redial-rec",
-        tokenizers=(Source(model=_ROBERTA, max_length=80, truncation_side="right"),),
+        tokenizers=(replace(_ROBERTA, max_length=80, truncation_side="right"),),
         fields=(Turns(max_turns=40, occurrence_keys=("entities", "movie_occurrences")), Speakers(max_turns=40)),
         examples="dialogue",
         items=Items("bare"),

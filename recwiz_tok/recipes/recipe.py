@@ -15,6 +15,8 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str = ""
     # The default: a hub id, or `words` for a word-level tokenizer. With neither, the caller must give one.
     model: str | None = None
+    # The transformers class of `model`. Without it, AutoTokenizer finds the class, and imports torch to do so.
+    model_class: str | None = None
     words: dict[str, str | bool] | None = None
     # Added only if the tokenizer has no pad token. With None, its end token pads.
     pad_token: str | None = None

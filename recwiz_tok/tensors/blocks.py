@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -175,8 +176,9 @@ def _finish(key: str, blocks: Mapping[str, Block], windows: Mapping[str, Any]) -
     width = blocks[other].array[windows[other]].shape[1]
     if layout.masks_for:
         masks = np.zeros((len(array), width, *array.shape[1:]), np.float32)
-        rows, *places = marked = array.nonzero()
-        masks[rows, array[marked] - 1, *places] = 1
+        numbers, cells = array.ravel(), max(math.prod(array.shape[1:]), 1)
+        marked = (numbers != 0).nonzero()[0]
+        masks.reshape(-1)[(marked // cells * width + numbers[marked] - 1) * cells + marked % cells] = 1
         return masks
     if not array.size:
         return array
