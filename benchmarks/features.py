@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -24,40 +24,31 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 import transformers
-from harness import BERT, COMMAND, GPT2, ROBERTA, SMOL, T5, Table, generated_records, seconds, write_lines
+from harness import (
+    BERT,
+    CALL,
+    COMMAND,
+    GPT2,
+    ROBERTA,
+    SMOL,
+    T5,
+    TAG,
+    Table,
+    contexts,
+    corpus_of,
+    generated_records,
+    seconds,
+    stock,
+    tagged,
+    write_lines,
+)
 from rapidfuzz import process
 from torch.utils.data import DataLoader
 
 import recwiz_tok as rw
 
 SIZES = {"small": 20, "large": 600}
-CALL = {"padding": True, "truncation": True, "return_tensors": "pt"}
-TAG = re.compile("<entity>(.*?)</entity>")
 _names = count()
-
-
-@cache
-def corpus_of(dialogues: int, language: str = "en") -> rw.Corpus:
-    return rw.read_corpus(list(generated_records(dialogues, language)))
-
-
-@cache
-def stock(name: str) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, truncation_side="left", model_max_length=200)
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return tokenizer
-
-
-def tagged(corpus: rw.Corpus) -> list[list[str]]:
-    def write(turn: rw.Turn) -> str:
-        text = plain_scripts.rewritten(turn, lambda entity_id: f"<entity>{corpus.catalog.name(entity_id)}</entity>")
-        return ("User: " if turn.role == "user" else "System: ") + text
-
-    return [list(map(write, dialogue.turns)) for dialogue in corpus]
-
-
-def contexts(dialogues: list[list[str]]) -> list[str]:
-    return ["<sep>".join(turns[: end + 1]) for turns in dialogues for end in range(len(turns))]
 
 
 def plain_call(tokenizer: Any, table: dict[str, int], texts: list[str], **options: Any) -> dict[str, Any]:

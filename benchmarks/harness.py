@@ -3,19 +3,27 @@
 import gc
 import json
 import random
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import plain_scripts
+import transformers
 import wordfreq
+
+import recwiz_tok as rw
 
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
 BERT, T5, SMOL = "google-bert/bert-base-uncased", "google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMAND = [sys.executable, "-m", "recwiz_tok"]
 TURNS_A_DIALOGUE = 12
+CALL = {"padding": True, "truncation": True, "return_tensors": "pt"}
+TAG = re.compile("<entity>(.*?)</entity>")
 
 
 def generated_records(dialogues: int, language: str = "en") -> Iterator[dict[str, Any]]:
@@ -35,6 +43,30 @@ def generated_records(dialogues: int, language: str = "en") -> Iterator[dict[str
             messages.append({"senderWorkerId": turn % 2, "text": text + choose.choice(".?!")})
         people = {"initiatorWorkerId": 0, "respondentWorkerId": 1}
         yield {"conversationId": str(number), **people, "movieMentions": mentions, "messages": messages}
+
+
+@cache
+def corpus_of(dialogues: int, language: str = "en") -> rw.Corpus:
+    return rw.read_corpus(list(generated_records(dialogues, language)))
+
+
+@cache
+def stock(name: str) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, truncation_side="left", model_max_length=200)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
+
+
+def tagged(corpus: rw.Corpus) -> list[list[str]]:
+    def write(turn: rw.Turn) -> str:
+        text = plain_scripts.rewritten(turn, lambda entity_id: f"<entity>{corpus.catalog.name(entity_id)}</entity>")
+        return ("User: " if turn.role == "user" else "System: ") + text
+
+    return [list(map(write, dialogue.turns)) for dialogue in corpus]
+
+
+def contexts(dialogues: list[list[str]]) -> list[str]:
+    return ["<sep>".join(turns[: end + 1]) for turns in dialogues for end in range(len(turns))]
 
 
 def write_lines(path: Path, records: Iterable[Any]) -> Path:

@@ -18,6 +18,8 @@ class Response(Field, frozen=True):
     stream: int = 0
     start_token: bool = False
     fixed_width: bool = False
+    # In place of the tokenizer's pad id, such as -100 for labels.
+    pad: int | None = None
 
     def columns(self, job: Job) -> Sequence[Column]:
         if job.generating:
@@ -29,5 +31,6 @@ class Response(Field, frozen=True):
         whole = Windows.over(stream.encoder.encode([texts[turn] for turn in turns.tolist()]), places, places + 1)
         kept = whole.keep(self.max_length - len(frame), last=False)
         job.count(f"truncated: {self.key} over {self.max_length} tokens lost their end", kept.lengths < whole.lengths)
-        layout = Layout(stream.settings.pad_id, width=self.max_length if self.fixed_width else 0)
+        pad = stream.settings.pad_id if self.pad is None else self.pad
+        layout = Layout(pad, width=self.max_length if self.fixed_width else 0)
         return [Sequences(self.key, kept, layout, frame)]
