@@ -37,6 +37,18 @@ def _id_array(values: Iterable[Any]) -> Array:
     return np.array(values, np.int64)
 
 
+class _ReadOnly(dict[Any, Any]):
+    """An entry added here would have no name, and could take the pad id."""
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise InputError("a catalogue's tables cannot be changed; use `tok.catalog = tok.catalog.extend(names)`")
+
+    __setitem__ = __delitem__ = __ior__ = update = setdefault = pop = popitem = clear = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class Catalog:
     """Entities with ids and names. Treat it as immutable.
 
@@ -235,11 +247,11 @@ class Catalog:
         for entity_id, others in self.aliases.items():
             for alias in others:
                 table.setdefault(alias, entity_id)
-        return table
+        return _ReadOnly(table)
 
     @cached_property
     def id2entity(self) -> dict[int, str]:
-        return dict(zip(self.ids.tolist(), self.names, strict=True))
+        return _ReadOnly(zip(self.ids.tolist(), self.names, strict=True))
 
     @cached_property
     def _by_key(self) -> dict[str, int]:

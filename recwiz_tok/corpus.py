@@ -80,6 +80,15 @@ class Corpus:
     # What reading left out: counts by reason, and mentions by the name that the catalogue lacks.
     notes: Counter[str] = field(default_factory=Counter)
     unknown: Counter[str] = field(default_factory=Counter)
+    # For each mention, whether the source says that it is no item. None if the source never says so.
+    not_items: Array | None = None
+
+    @property
+    def is_item(self) -> Array:
+        """For each mention. The catalogue decides, unless it counts everything as an item and the source does not."""
+        if self.not_items is not None and len(self.catalog.item_ids) == len(self.catalog):
+            return ~self.not_items
+        return self.catalog.is_item(self.entity_ids)
 
     @classmethod
     def from_dialogues(cls, dialogues: Iterable[Dialogue], catalog: Catalog | None = None) -> Corpus:
@@ -171,7 +180,10 @@ class Corpus:
         columns: dict[str, Any] = {}
         for name, first in vars(parts[0]).items():
             values = [getattr(part, name) for part in parts]
-            if name.endswith("_offsets"):
+            if name == "not_items":
+                marks = [np.zeros(p.num_mentions, bool) if p.not_items is None else p.not_items for p in parts]
+                columns[name] = np.concatenate(marks) if any(value is not None for value in values) else None
+            elif name.endswith("_offsets"):
                 columns[name] = offsets_of(np.concatenate([np.diff(offsets) for offsets in values]))
             elif isinstance(first, np.ndarray):
                 columns[name] = np.concatenate(values)
@@ -226,7 +238,8 @@ class Corpus:
         return tuple(self.select(np.flatnonzero(parts == part)) for part in range(len(shares)))
 
     def _mention_columns(self, keep: Array) -> dict[str, Any]:
-        return {name: getattr(self, name)[keep] for name in ("starts", "ends", "entity_ids", "confidences")}
+        names = ("starts", "ends", "entity_ids", "confidences", *["not_items"] * (self.not_items is not None))
+        return {name: getattr(self, name)[keep] for name in names}
 
     def with_catalog(self, catalog: Catalog) -> Corpus:
         """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""
@@ -264,6 +277,7 @@ class Corpus:
     def turn(self, index: int) -> Turn:
         """A turn by its number in the whole corpus."""
         columns = self._mention_columns(np.arange(*self.mention_offsets[index : index + 2]))
+        columns.pop("not_items", None)
         mentions = tuple(
             Mention(None, None, *rest) if start < 0 else Mention(start, end, *rest)
             for start, end, *rest in zip(*(column.tolist() for column in columns.values()), strict=True)

@@ -11,6 +11,14 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners
 
 RULES = ("dialogue", "every-turn", "respond", "recommend", "recommend-new")
+# These leave no turn out of the input.
+WHOLE_INPUT_RULES = RULES[:2]
+
+
+def check_rule(rule: str) -> str:
+    if rule not in RULES:
+        raise InputError(f"examples={rule!r} is not a rule; choose from {', '.join(RULES)}")
+    return rule
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Examples:
     @property
     def has_response(self) -> bool:
         """Whether the focus turn lies outside the input."""
-        return self.rule in ("respond", "recommend", "recommend-new")
+        return self.rule not in WHOLE_INPUT_RULES
 
     def take(self, rows: Array) -> Examples:
         labels = None if self.labels is None else self.labels[rows]
@@ -46,19 +54,16 @@ class Examples:
 
 def select_examples(corpus: Corpus, rule: str, *, items_only: bool = True, distinct: bool = False) -> Examples:
     """Apply a rule. Targets are a turn's item mentions, or all its mentions; `distinct` drops repeats in a turn."""
-    if rule not in RULES:
-        raise InputError(f"examples={rule!r} is not a rule; choose from {', '.join(RULES)}")
+    check_rule(rule)
     dialogue = owners(corpus.turn_offsets)
     targets = Ragged(corpus.entity_ids, corpus.mention_offsets)
-    if rule == "recommend-new":
-        targets = targets.where(_not_in_earlier_turns(targets, dialogue))
-    if items_only:
-        targets = targets.where(corpus.catalog.is_item(targets.values))
+    keep = corpus.is_item if items_only else np.ones(corpus.num_mentions, bool)
+    targets = targets.where(keep & _not_in_earlier_turns(targets, dialogue) if rule == "recommend-new" else keep)
     if distinct:
         targets = targets.distinct()
 
     turn, first = np.arange(corpus.num_turns), corpus.turn_offsets[dialogue]
-    if rule in ("dialogue", "every-turn"):
+    if rule in WHOLE_INPUT_RULES:
         focus = turn if rule == "every-turn" else turn[turn + 1 == corpus.turn_offsets[dialogue + 1]]
         return Examples(rule, first[focus], focus + 1, focus, targets)
     wanted = (corpus.roles == ASSISTANT) & (turn > first)

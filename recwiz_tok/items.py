@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.markup import escape
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes")
+_CODE_TOKEN = re.compile(r"<\S+>|\[\S+\]")
 _YEAR = re.compile(r"\(\d{4}\)")
 
 
@@ -35,13 +36,18 @@ class Items(msgspec.Struct, frozen=True, omit_defaults=True):
             raise InputError("items='codes' and codes= (entity id to code tokens) go together")
 
 
-def distinct_codes(codes: Mapping[Any, Sequence[str]]) -> dict[int, tuple[str, ...]]:
+def distinct_codes(codes: Mapping[Any, Any]) -> dict[int, tuple[str, ...]]:
     """Semantic ids in which none is another's equal or beginning: those that were get one more token."""
     sharing: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for key, code in codes.items():
-        if not isinstance(code, list | tuple) or not code or not all(isinstance(t, str) and t for t in code):
-            raise InputError(f"the code of entity {key} must be a list of tokens, not {code!r}")
-        sharing[tuple(code)].append(as_entity_id(key))
+        parts = list(map(str, code.tolist() if hasattr(code, "tolist") else code)) if hasattr(code, "__iter__") else []
+        tokens = [f"<{chr(ord('a') + place)}_{part}>" if part.isdecimal() else part for place, part in enumerate(parts)]
+        # A token that is an ordinary string would also be split out of everyone's words.
+        if isinstance(code, str) or not tokens or not all(map(_CODE_TOKEN.fullmatch, tokens)):
+            raise InputError(
+                f"the code of entity {key} must be a list of numbers or of tokens like <a_1>, not {code!r}"
+            )
+        sharing[tuple(tokens)].append(as_entity_id(key))
     beginnings = {code[:length] for code in sharing for length in range(1, len(code))}
     return {
         entity_id: code if len(ids) == 1 and code not in beginnings else (*code, f"<same_{number}>")

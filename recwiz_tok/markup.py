@@ -11,7 +11,7 @@ from recwiz_tok.errors import InputError
 
 OPEN, CLOSE = "<entity>", "</entity>"
 BOS, SEP, EOS = "<bos>", "<sep>", "<eos>"
-ROLE_PREFIX = re.compile(r"\A(?:User|System|Assistant): ?")
+ROLE_PREFIX = re.compile(r"\A(?:(user|seeker)|system|assistant|recommender): ?", re.IGNORECASE)
 
 # These are pairs of Unicode noncharacters, which exist for a program's own use.
 # After its first character, GUARD turns a tag, marker or special token into text. No model sees it.
@@ -80,7 +80,7 @@ def unpin(name: str) -> tuple[str, int | None]:
     return (words, int(number)) if pin and number.isdecimal() and len(number) < 19 else (name, None)
 
 
-def tag(text: str, mentions: Iterable[Mention], entity2id: dict[str, int], words: Callable[[str], str] = escape) -> str:
+def tag(text: str, mentions: Iterable[Mention], entity2id: dict[str, int], words: Callable[[str], str]) -> str:
     """A text and its mentions as a tagged string that gives both back."""
     parts, done = [], 0
     for start, end, entity_id, _ in mentions:
@@ -100,6 +100,7 @@ def roles_of(turns: Iterable[str]) -> list[int]:
     """Who speaks each tagged turn: by its `User:` or `System:` prefix, else whoever did not speak last."""
     roles, role = [], 1
     for turn in turns:
-        role = 0 if turn.startswith("User:") else 1 if turn.startswith(("System:", "Assistant:")) else 1 - role
+        prefix = ROLE_PREFIX.match(turn)
+        role = 1 - role if prefix is None else 0 if prefix[1] else 1
         roles.append(role)
     return roles

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,15 +12,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from recwiz_tok.corpus import Corpus, Dialogue
+from recwiz_tok.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.encoders.guarded import Controls
 from recwiz_tok.engine import Engine
 from recwiz_tok.errors import InputError
-from recwiz_tok.examples import Examples, select_examples
-from recwiz_tok.fields import Context, script
+from recwiz_tok.examples import WHOLE_INPUT_RULES, Examples, check_rule, select_examples
+from recwiz_tok.fields import Context, Entities, script
 from recwiz_tok.fields.base import Job
 from recwiz_tok.fields.entities import target_column
 from recwiz_tok.limits import MAX_TURNS
-from recwiz_tok.markup import ROLE_PREFIX, roles_of, tag
+from recwiz_tok.markup import BOS, CLOSE, EOS, OPEN, ROLE_PREFIX, SEP, roles_of, tag
 from recwiz_tok.prepared.shard import Shard, Summary
 from recwiz_tok.ragged import Array, Ragged
 from recwiz_tok.recipes.recipe import Recipe, default_recipe
@@ -67,6 +69,8 @@ class Pipeline:
             for name in field.refuses:
                 if given.get(name):
                     raise InputError(f"{name}= does not apply to this recipe's {type(field).__name__} field")
+        if self.recipe and given.get("max_entities") and not any(isinstance(f, Entities) for f in self.recipe.fields):
+            raise InputError(f"max_entities= does not apply: {self.recipe.name} has no such output")
         defaults: dict[str, Any] = {"truncation": True} if self.recipe else {}
         options = replace(self.options, **defaults | given)
         options.check_names([stream.settings.name for stream in self.engine.streams])
@@ -76,12 +80,15 @@ class Pipeline:
         """With `live`, each dialogue is one example: the input for the assistant's next turn."""
         is_corpus = isinstance(source, Corpus)
         recipe = self.recipe or default_recipe(len(self.engine.streams), write_roles=is_corpus)
-        rule = self.examples or recipe.examples
+        rule = check_rule(self.examples or recipe.examples)
         one_row = self.one_row_per_target
         if one_row is None:
             # Under another rule, the recipe's default would drop every row that has no target.
             one_row = recipe.one_row_per_target and (rule == recipe.examples or rule.startswith("recommend"))
-        has_targets = not live and (one_row or recipe.always_targets or rule.startswith("recommend"))
+        if one_row and rule in WHOLE_INPUT_RULES and not (recipe.one_row_per_target and rule == recipe.examples):
+            raise InputError(f"under examples={rule!r} the targets would be in the input; use a recommend rule")
+        wanted = one_row or rule.startswith("recommend") or (recipe.always_targets and rule not in WHOLE_INPUT_RULES)
+        has_targets = wanted and not live
 
         called = recipe.plain_context if self.hooks else None
         if self.hooks and not called:
@@ -92,12 +99,16 @@ class Pipeline:
         if isinstance(source, Corpus) and not self.hooks:
             text = script.from_corpus(source, self.engine)
         else:
-            turns, roles = self._tagged(source, needs_roles=rule not in ("dialogue", "every-turn"))
+            turns, roles = self._tagged(source, needs_roles=rule not in WHOLE_INPUT_RULES)
             text = self._parse(source, turns, roles, words_matter=has_targets or not called)
 
         notes = Counter(text.notes)
         if text.unknown:
             notes["mentions left as text: not in the catalogue"] = text.unknown.total()
+        if self.recipe:
+            notes["mentions with no span: they give ids, but are not masked or rewritten"] += int(
+                (text.starts < 0).sum()
+            )
         if live:
             examples = _next_turns(text)
         else:
@@ -116,7 +127,7 @@ class Pipeline:
         if has_targets:
             columns.append(target_column(job))
         summary = Summary(len(text), text.num_turns, text.num_mentions, dict(+notes), text.unknown)
-        return Shard(len(examples), [column.compact() for column in columns], summary)
+        return Shard(len(examples), [column.compact() for column in columns], summary, self.engine.fingerprint)
 
     def _own(self, corpus: Corpus) -> Corpus:
         corpus = corpus.with_catalog(self.engine.tags.catalog)
@@ -128,7 +139,15 @@ class Pipeline:
         """Tagged turns and their speakers. A recipe writes roles its own way, so for one the prefixes go."""
         if isinstance(source, Corpus):
             table = self.engine.tags.catalog.entity2id
-            return [[tag(turn.text, turn.mentions, table) for turn in d.turns] for d in source], source.roles
+            guard = script.guard_for(self.engine)
+            # Hooks see the words as they were typed, unless those would read as markup.
+            watched = Controls({OPEN, CLOSE, BOS, SEP, EOS}.union(*(s.controls.tokens for s in self.engine.streams)))
+
+            def tagged(turn: Turn) -> str:
+                risky = any(watched.scan(unicodedata.normalize("NFKC", turn.text)))
+                return tag(turn.text, turn.mentions, table, guard if risky else str)
+
+            return [list(map(tagged, dialogue.turns)) for dialogue in source], source.roles
         if max(map(len, source), default=0) > MAX_TURNS:
             raise InputError(f"a dialogue has over {MAX_TURNS:,} turns, which is the limit")
         if self.recipe:
@@ -160,7 +179,10 @@ class Pipeline:
             if any(source.system_prompts)
             else text.system_prompts
         )
-        return replace(text, system_prompts=prompts, notes=source.notes, unknown=source.unknown + text.unknown)
+        marks = source.not_items if text.num_mentions == source.num_mentions else None
+        return replace(
+            text, not_items=marks, system_prompts=prompts, notes=source.notes, unknown=source.unknown + text.unknown
+        )
 
 
 def _merged(turns: Sequence[str]) -> list[tuple[int, str]]:

@@ -49,6 +49,8 @@ class Manifest(msgspec.Struct):
     tokenizers: list[Wrapped]
     # Where the saved kwargs had integer keys, which JSON turns into strings.
     integer_keys: list[list[str | int]]
+    # `on_unknown`, `max_entities` and `link`, which a subclass's kwargs may leave out.
+    options: dict[str, Any]
     # The digest of the kwargs file that this save replaced. Finding it still there means the save was cut short.
     replaced_kwargs: str | None = None
 
@@ -59,6 +61,7 @@ class _Version(msgspec.Struct):
 
 class _Config(msgspec.Struct):
     recwiz_tok: msgspec.Raw = msgspec.Raw()
+    recwiz_prefix: str | None = None
 
 
 class _EngineKwargs(msgspec.Struct):
@@ -81,6 +84,13 @@ def decode(content: bytes | msgspec.Raw, kind: type[T], path: Path) -> T:
 
 def prefixed(name: str, filename_prefix: str | None) -> str:
     return f"{filename_prefix}-{name}" if filename_prefix else name
+
+
+def default_prefix(files: hub.Files) -> str | None:
+    """The `filename_prefix` of a folder whose only tokenizer was saved with one."""
+    path = files.optional(CONFIG)
+    prefix = path and decode(path.read_bytes(), _Config, path).recwiz_prefix
+    return prefix if prefix and _SAFE_PATH.fullmatch(prefix) else None
 
 
 def read_manifest(files: hub.Files, filename_prefix: str | None = None) -> Manifest | None:

@@ -13,6 +13,7 @@ from typing import Any
 from recwiz_tok.catalog import Catalog
 from recwiz_tok.corpus import ASSISTANT
 from recwiz_tok.encoders.stream import Stream
+from recwiz_tok.errors import InputError
 from recwiz_tok.markup import SEP, roles_of
 from recwiz_tok.pipeline import Pipeline
 from recwiz_tok.prepared import Prepared
@@ -130,6 +131,8 @@ def _mark_by_name(tokens: list[Token], ids: Sequence[int], pipeline: Pipeline) -
 
 
 def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
+    if data.made_by != pipeline.engine.fingerprint:
+        raise InputError("these examples were made with another catalogue or vocabulary; give their own tokenizer")
     row, catalog = flatten(data[index]), pipeline.engine.tags.catalog
     cuts = data.truncated(index)
     entities = [i for key in _ENTITY_KEYS[:2] for i in row.get(key, ()) if i in catalog.id2entity]

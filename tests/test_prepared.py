@@ -79,7 +79,7 @@ def test_resuming_in_mid_epoch():
     resumed = data.batches(8, shuffle=True)
     resumed.load_state_dict(state)
     rest = flat(resumed)
-    assert rest == flat(epoch) == flat(data.batches(8, shuffle=True, seed=state["seed"], start=5))
+    assert rest == flat(epoch)[40:] == flat(data.batches(8, shuffle=True, seed=state["seed"], start=5))
     assert sorted(taken + rest) == list(range(100))
     with pytest.raises(rw.InputError, match="batch_size=8"):
         data.batches(4, shuffle=True).load_state_dict(state)

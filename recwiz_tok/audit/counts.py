@@ -78,7 +78,7 @@ def _counts(corpus: Corpus, learnt: Array | None) -> dict[str, Any]:
     targets, new_targets = (
         examples[rule].targets.take(examples[rule].focus).values for rule in ("recommend", "recommend-new")
     )
-    items = corpus.entity_ids[corpus.catalog.is_item(corpus.entity_ids)]
+    items = corpus.entity_ids[corpus.is_item]
     openers = corpus.roles[corpus.turn_offsets[:-1][np.diff(corpus.turn_offsets) > 0]]
     unseen = None
     if learnt is not None:

@@ -150,7 +150,7 @@ def _ranking(entries: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _popularity(corpus: Corpus, counts: Mapping[str, Any]) -> str:
-    mentions = sorted(Counter(corpus.entity_ids[corpus.catalog.is_item(corpus.entity_ids)].tolist()).values())
+    mentions = sorted(Counter(corpus.entity_ids[corpus.is_item].tolist()).values())
     if not mentions:
         return '<p class="note">No item is mentioned.</p>'
     head = -(-len(mentions) // 10)

@@ -34,9 +34,16 @@ def run(args: argparse.Namespace) -> None:
             f"{args.what[:80]!r} is not a folder; to inspect it as text, give --recipe or --tokenizer alone"
         )
     data = load_prepared(args.what) if is_store else None
+    shaping = ("max_length", "max_entities", "link", "examples", "for_generation", "entity_spans", "one_row_per_target")
+    for name in filter(vars(args).get, shaping if is_store else ()):
+        raise InputError(f"--{name.replace('_', '-')} cannot change examples that are already prepared")
+    if is_store and args.recipe and not args.catalog:
+        raise InputError("with --recipe, give the examples' --catalog too; or give their saved --tokenizer")
     if is_store and not (args.recipe or args.tokenizer):
         folder = Path(args.what).resolve()
         args.tokenizer = [str(home) for home in (folder, folder.parent) if (home / saved.KWARGS).exists()][:1]
+        if not args.tokenizer:
+            raise InputError(f"{args.what} has no tokenizer beside it; give the one that made it as --tokenizer")
     choice = Choice.of(args)
     if choice.stored and args.catalog:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")

@@ -18,7 +18,7 @@ from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
 from recwiz_tok.errors import InputError
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.prepared.store import Manifest
-from recwiz_tok.prepared.writer import check_output, open_output
+from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_output, open_output
 from recwiz_tok.readers import ReadOptions, expand_sources
 from recwiz_tok.sample import sample_folder
 from recwiz_tok.streaming import InProcesses, Inputs, Mapper, in_this_process, write_stores
@@ -96,12 +96,15 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--workers must be 1 or more, and --shard-mb between 0 and 1024")
     options = read_options(args)
     inputs = Inputs(_splits(args.files, options), options, max(int(args.shard_mb * 2**20), 1))
-    check_output(args.out, overwrite=args.overwrite)
+    check_output(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite)
     choice, catalog = Choice.of(args), read_catalog(args)
     if choice.stored and catalog is not None:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
 
-    with open_output(args.out, overwrite=args.overwrite) as output, _mapper(args, inputs) as mapper:
+    with (
+        open_output(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite) as output,
+        _mapper(args, inputs) as mapper,
+    ):
         if catalog is None and not choice.stored:
             with _progress("catalogue", inputs) as bar:
                 catalog = inputs.catalog(mapper, bar.update)
@@ -117,9 +120,8 @@ def run(args: argparse.Namespace) -> None:
         sample = next((shard for store in stores.values() if (shard := store.first_examples())), None)
 
     lines = [f"resumed: {reused:,} shards were already finished"] if reused else []
-    lines.append(
-        f"catalogue: {len(pipeline.engine.tags.catalog):,} entities, pad id {pipeline.engine.tags.catalog.pad_id:,}"
-    )
+    used = pipeline.engine.tags.catalog
+    lines.append(f"catalogue: {len(used):,} entities, {len(used.item_ids):,} items, pad id {used.pad_id:,}")
     for split, store in stores.items():
         lines += _summary(f"{args.out.rstrip('/')}/{split}", store.manifest)
     print("\n".join(map(printable, lines)))

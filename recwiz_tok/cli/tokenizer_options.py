@@ -106,6 +106,7 @@ class Choice:
             for_generation=args.for_generation,
             return_entity_spans=args.entity_spans,
             truncation=True,
+            **_given(args, ["max_entities"]),
         )
 
     def _build(self, catalog: Catalog | None, train: Callable[[], Iterable[Corpus]], changes: dict[str, Any]) -> Any:
@@ -134,6 +135,8 @@ class Choice:
                 # The latest turns matter most, and batches need something to pad with.
                 wrapped.truncation_side, wrapped.pad_token = "left", wrapped.pad_token or wrapped.eos_token
         lengths = _by_name(args.max_length, "--max-length")
+        if lengths and not tokenizer._wrapped:
+            raise InputError("--max-length counts tokens, and there is no tokenizer here to make any")
         for name, length in lengths.items() if isinstance(lengths, dict) else [("", value) for value in lengths]:
             if not length.isdecimal() or not int(length):
                 raise InputError(f"--max-length takes a number of tokens, not {length!r}")

@@ -51,7 +51,8 @@ def marker_texts(special_tokens: dict[str, str]) -> dict[str, str]:
     """What each marker becomes for a tokenizer with these special tokens, in the order of replacement."""
     eos = special_tokens.get("eos_token")
     return {
-        BOS: special_tokens.get("cls_token") or "",
+        # Gemma's own start token is spelled like the marker, and its chat template writes it.
+        BOS: special_tokens.get("cls_token") or (BOS if special_tokens.get("bos_token") == BOS else ""),
         SEP: special_tokens.get("sep_token") or eos or "\n",
         EOS: eos or " ",
     }
@@ -67,8 +68,8 @@ class Stream:
         self.markers = marker_texts(settings.special_tokens)
         self.cuts_before = cache(self._cuts_before)
         self.cuts_around = cache(self._cuts_around)
-        # `derived(make)` is `make(self)`, made once and dropped with the stream.
-        self.derived: Callable[[Callable[[Stream], Any]], Any] = cache(lambda make: make(self))
+        # `derived(make, *arguments)` is `make(self, *arguments)`, made once and dropped with the stream.
+        self.derived: Callable[..., Any] = cache(lambda make, *arguments: make(self, *arguments))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self.settings, self.definition)

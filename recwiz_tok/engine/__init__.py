@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from recwiz_tok.encoders.base import TOKEN
 from recwiz_tok.encoders.stream import Stream
@@ -35,6 +36,14 @@ class Engine:
         same_markers = [stream.markers for stream in self.streams] == [old.markers for old in earlier.streams]
         if all(kept) and same_markers and "_passes" in vars(earlier):
             self._passes = earlier._passes
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the catalogue and the start of each vocabulary, which is enough to catch a mix-up."""
+        catalog = self.tags.catalog
+        starts = [b"".join(s.config.raw("vocab")[:20_000].split())[:4000] for s in self.streams if s.is_native]
+        names = "".join(catalog.names).encode(errors="replace")
+        return xxhash.xxh3_64_hexdigest(b"".join([catalog.ids.tobytes(), names, *starts]))
 
     @cached_property
     def _passes(self) -> dict[int, tuple[list[int], SharedPass]]:

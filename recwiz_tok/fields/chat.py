@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -38,6 +39,8 @@ class Chat(Field, frozen=True):
     prompt: bool = False
     # For the dialogues that have none of their own.
     system_prompt: str | None = None
+    # Further variables for the template, such as `enable_thinking`.
+    template_options: dict[str, Any] | None = None
     stream: int = 0
 
     def usable(self, script: Corpus, examples: Examples) -> tuple[Array, str] | None:
@@ -54,7 +57,7 @@ class Chat(Field, frozen=True):
             raise InputError("a prompt must end with the user's turn; use examples='respond' or a recommend rule")
         shape = Shape(replace(stream.settings, frame=Frame(), frame_types=Frame()), job.options)
         shape.end_with((), extra=0, left=generate and job.options.padding_side != "right")
-        rows = _Rows(job, stream, self.system_prompt, generate=generate)
+        rows = _Rows(job, stream, self, generate=generate)
         first, end = examples.first.copy(), examples.end + (examples.has_response and not generate)
 
         if (limit := shape.max_length) is not None:
@@ -84,12 +87,12 @@ def _no_room(limit: int) -> InputError:
 class _Rows:
     """Runs of turns as ids: an opening, a window on exchanges that are encoded once, and a closing."""
 
-    def __init__(self, job: Job, stream: Stream, system_prompt: str | None, *, generate: bool) -> None:
+    def __init__(self, job: Job, stream: Stream, chat: Chat, *, generate: bool) -> None:
         script = job.script_for(stream)
         self.job, self.encoder, self.generate = job, stream.encoder, generate
-        self.template = stream.derived(ChatTemplate)
+        self.template = stream.derived(ChatTemplate, json.dumps(chat.template_options or {}))
         self.texts, self.roles = list(script.texts), script.roles.tolist()
-        self.systems = _system_prompts(script, system_prompt)
+        self.systems = _system_prompts(script, chat.system_prompt)
         self.odd = offsets_of(self.template.unusual(self.texts))
         # Under `dialogue` no two rows share a turn, and every answer is learnt; otherwise only a row's last is.
         self.overlapping = job.examples.rule != "dialogue" and len(job.examples) > 1
@@ -179,6 +182,8 @@ class _Rows:
 
 class Messages(Field, frozen=True):
     """`messages`, a list of roles and contents; and `completion`, the response, if the example rule leaves one."""
+
+    refuses: ClassVar[tuple[str, ...]] = ("max_length", "pad_to_multiple_of", "padding_side", "return_entity_spans")
 
     system_prompt: str | None = None
 

@@ -81,10 +81,11 @@ def _fill(glue: Sequence[str], contents: Sequence[str]) -> list[str]:
 class ChatTemplate:
     """Speakers alternate, so a conversation is a system prompt, the first role and the contents."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, options: str) -> None:
         if not stream.settings.chat_template:
             raise InputError("chat recipes need a tokenizer with a chat template; pass an instruction-tuned model's")
         self._stream = stream
+        self._variables = {"tools": None, "documents": None, **stream.settings.special_tokens, **json.loads(options)}
         environment = _environment()
         try:
             source = _GENERATION_TAG.sub(
@@ -102,22 +103,23 @@ class ChatTemplate:
             return self._template.render(
                 messages=[{"role": role, "content": content} for role, content in messages],
                 add_generation_prompt=generate,
-                tools=None,
-                documents=None,
-                **self._stream.settings.special_tokens,
+                **self._variables,
             )
-        except jinja2.TemplateError as error:
+        except Exception as error:  # A template is a program, and can raise anything.
             raise InputError(f"the chat template refuses a dialogue: {error}") from None
 
     def _accepts(self, *roles: str) -> bool:
         try:
-            return self._run([(role, PLACEHOLDER) for role in roles], False).count(PLACEHOLDER) == len(roles)
+            return self._run([(role, PLACEHOLDER) for role in roles], roles[-1] == "user").count(PLACEHOLDER) == len(
+                roles
+            )
         except InputError:
             return False
 
     @cached_property
-    def _takes_system(self) -> bool:
-        return self._accepts("system", "user", "assistant")
+    def _takes_system(self) -> dict[int, bool]:
+        """By who speaks last: Mistral's writes a system prompt only into a last turn of the user's."""
+        return {USER: self._accepts("system", "user"), ASSISTANT: self._accepts("system", "user", "assistant")}
 
     @cached_property
     def _lets_assistant_open(self) -> bool:
@@ -125,7 +127,7 @@ class ChatTemplate:
 
     def _render(self, system: str | None, role: int, contents: Sequence[str], generate: bool) -> str:
         messages = [(ROLES[(role + number) % 2], content) for number, content in enumerate(contents)]
-        folded = system is not None and not self._takes_system
+        folded = system is not None and not self._takes_system[(role + len(contents) - 1) % 2]
         if role == ASSISTANT and (folded or not self._lets_assistant_open):
             messages.insert(0, ("user", ""))
         if folded:
@@ -152,6 +154,12 @@ class ChatTemplate:
         literals = {node.value for node in operands if isinstance(node, nodes.Const) and isinstance(node.value, str)}
         return literals - {""}
 
+    def _unprompted(self, glue: str) -> int:
+        """How much of the glue before an answer a prompt leaves for the model to write, such as an empty thought."""
+        prompt = self.glue(None, USER, 1, True)[1]
+        rest = glue[len(prompt) :] if prompt != self.glue(None, USER, 1, False)[1] and glue.startswith(prompt) else ""
+        return len(rest) if rest.strip() else 0
+
     def unusual(self, contents: Sequence[str]) -> list[bool]:
         """For each message, whether it must be rendered for real."""
         unusual = [not content or content != content.strip() for content in contents]
@@ -174,7 +182,10 @@ class ChatTemplate:
             text = self._render(system, role, contents, generate)
             bounds = align(text, glue, contents)
         answers = range(1 - role, len(contents), 2)
-        return text, [(bounds[2 * at], bounds[2 * at + 1] + self._end_of_turn(glue[at + 1])) for at in answers]
+        return text, [
+            (bounds[2 * at] - self._unprompted(glue[at]), bounds[2 * at + 1] + self._end_of_turn(glue[at + 1]))
+            for at in answers
+        ]
 
     # A regular template's text is an opening, whole exchanges and a closing, which can be encoded apart.
 
@@ -200,7 +211,9 @@ class ChatTemplate:
         glue = [exchange[0], *self.glue(None, USER, 2 + len(contents), generate)[3:]]
         parts = _fill(glue, contents)
         start = sum(map(len, parts[:3]))
-        return "".join(parts), [] if generate else [(start, start + len(contents[1]) + self._end_of_turn(glue[2]))]
+        return "".join(parts), [] if generate else [
+            (start - self._unprompted(glue[1]), start + len(contents[1]) + self._end_of_turn(glue[2]))
+        ]
 
     def _is_regular(self, has_system: bool, generate: bool) -> bool:
         if self._exchange is None:

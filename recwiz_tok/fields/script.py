@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -40,7 +41,7 @@ def edit(corpus: Corpus, turns: Iterable[int], change: Callable[[str], str]) -> 
 def write_items(corpus: Corpus, spell: Callable[[int], str]) -> Corpus:
     """Put `spell(id)` in place of the words of each item that has a span."""
     placed = corpus.starts >= 0
-    chosen = np.flatnonzero(placed & corpus.catalog.is_item(corpus.entity_ids))
+    chosen = np.flatnonzero(placed & corpus.is_item)
     items, which = np.unique(corpus.entity_ids[chosen], return_inverse=True)
     spellings = list(map(spell, items.tolist()))
     turn = owners(corpus.mention_offsets)
@@ -71,16 +72,20 @@ def containing(texts: Sequence[str], needles: Iterable[str]) -> list[int]:
     return sorted({row for needle in present for row, text in enumerate(texts) if needle in text})
 
 
-def from_corpus(corpus: Corpus, engine: Engine) -> Corpus:
+def _openers(engine: Engine) -> set[str]:
     openers = {"<", GUARD[0]}.union(*(stream.controls.openers for stream in engine.streams))
-    openers.update(form for form in _COMPATIBILITY_FORMS if unicodedata.normalize("NFKC", form)[0] in openers)
-    opener = re.compile(f"[{re.escape(''.join(sorted(openers)))}]")
+    return openers | {form for form in _COMPATIBILITY_FORMS if unicodedata.normalize("NFKC", form)[0] in openers}
 
-    def guard(text: str) -> str:
-        return opener.sub(guarded, text)
 
+def guard_for(engine: Engine) -> Callable[[str], str]:
+    """As `escape`, for the special tokens that these streams really have."""
+    return partial(re.compile(f"[{re.escape(''.join(sorted(_openers(engine))))}]").sub, guarded)
+
+
+def from_corpus(corpus: Corpus, engine: Engine) -> Corpus:
+    guard = guard_for(engine)
     corpus = replace(corpus, system_prompts=[prompt and guard(prompt) for prompt in corpus.system_prompts])
-    if risky := containing(corpus.texts, openers):
+    if risky := containing(corpus.texts, _openers(engine)):
         corpus = edit(corpus, risky, guard)
     items = engine.tags.items
     return corpus if items.items.style == "text" else write_items(corpus, items.markup)

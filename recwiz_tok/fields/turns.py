@@ -17,8 +17,11 @@ from recwiz_tok.tensors.columns import Column, Grid, Scalars, Sequences, Windows
 from recwiz_tok.tensors.shaping import Shape
 
 
-def _turn_counts(job: Job, max_turns: int) -> Array:
-    return np.minimum(job.examples.end - job.examples.first, max_turns)
+def _kept_turns(job: Job, max_turns: int) -> tuple[Array, Array]:
+    """Each example's first turn and count: a dialogue's first turns, but the last before a response."""
+    examples = job.examples
+    counts = np.minimum(examples.end - examples.first, max_turns)
+    return examples.first if examples.rule == "dialogue" else examples.end - counts, counts
 
 
 class Speakers(Field, frozen=True):
@@ -27,15 +30,15 @@ class Speakers(Field, frozen=True):
     max_turns: int
 
     def columns(self, job: Job) -> Sequence[Column]:
-        counts = _turn_counts(job, self.max_turns)
+        first, counts = _kept_turns(job, self.max_turns)
         cut = counts < job.examples.end - job.examples.first
-        job.count(f"truncated: dialogues over {self.max_turns} turns lost their end", cut)
-        senders = Windows(np.where(job.script.roles == USER, 1, -1), job.examples.first, counts)
+        job.count(f"truncated: dialogues over {self.max_turns} turns lost the rest", cut)
+        senders = Windows(np.where(job.script.roles == USER, 1, -1), first, counts)
         return [Sequences("senders", senders, Layout()), Scalars("conversation_lengths", Layout(), counts)]
 
 
 class Turns(Field, frozen=True):
-    """[examples, turns, tokens] of the first `max_turns` turns, each under the stream's limit, and their lengths."""
+    """[examples, turns, tokens] of `max_turns` turns, each under the stream's limit, and their lengths."""
 
     refuses: ClassVar[tuple[str, ...]] = (
         "padding", "padding_side", "pad_to_multiple_of", "return_token_type_ids", "max_entities", "return_entity_spans"
@@ -59,14 +62,14 @@ class Turns(Field, frozen=True):
         frame, pad = shape.frame, stream.settings.pad_id or 0
         if self.own_frame:
             frame = Frame((stream.special_id("bos_token"),), (stream.special_id("eos_token"),))
-        is_item = script.catalog.is_item(script.entity_ids)
+        is_item = script.is_item
         places = Places(owners(script.mention_offsets)[is_item], script.starts[is_item], script.ends[is_item])
         tokens, spans = stream.encoder.cover(script.texts, places)
         whole = Windows.of(tokens)
         kept = whole.keep(None if shape.max_length is None else max(shape.max_length - len(frame), 0), last=False)
         note = f"truncated: turns of {self.key} over {shape.max_length} tokens lost their end"
         job.count(note, kept.lengths < whole.lengths)
-        first, counts = job.examples.first, _turn_counts(job, self.max_turns)
+        first, counts = _kept_turns(job, self.max_turns)
 
         def grid(key: str, values: Array, around: Frame, layout: Layout, mask_key: str | None = None) -> Grid:
             return Grid(key, layout, Sequences(key, kept.onto(values), layout, around, mask_key), first, counts)
@@ -79,7 +82,9 @@ class Turns(Field, frozen=True):
         if self.occurrence_keys:
             items_key, masks_key = self.occurrence_keys
             new, numbers = _number_items(script, is_item)
-            items = Windows.over(Ragged(script.entity_ids, script.mention_offsets).where(new), first, first + counts)
+            items = Windows.over(
+                Ragged(script.entity_ids, script.mention_offsets).where(new), job.examples.first, first + counts
+            )
             blank = Frame((0,) * len(frame.before), (0,) * len(frame.after))
             columns.append(Sequences(items_key, items, Layout(script.catalog.pad_id)))
             columns.append(

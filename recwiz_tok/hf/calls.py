@@ -13,10 +13,10 @@ from transformers.tokenization_utils_base import BatchEncoding
 from recwiz_tok.encoders.base import Places
 from recwiz_tok.engine import Engine
 from recwiz_tok.errors import InputError
-from recwiz_tok.hf.plan import ENTITIES, NoIds, Plan, encoding_of, unbatched
+from recwiz_tok.hf.plan import ENTITIES, OPTIONS, NoIds, Plan, encoding_of, unbatched
 from recwiz_tok.hf.stream_call import Mentions, StreamCall
 from recwiz_tok.hf.wrapped import is_composite
-from recwiz_tok.markup import SEP, WORD_GAP, mention_ranges
+from recwiz_tok.markup import CLOSE, OPEN, PIN, SEP, WORD_GAP, mention_ranges, split_tags, unpin
 from recwiz_tok.ragged import Ragged
 
 if TYPE_CHECKING:
@@ -67,6 +67,9 @@ class Calls:
             key = (("options", repr(kwargs)),)
             if key in self._plans:
                 return self._plans[key]
+        if "encodes" in self.overridden:
+            # The override may have options of its own. What it passes on is checked there.
+            kwargs = {name: value for name, value in kwargs.items() if name in OPTIONS}
         plan = Plan(self.engine.streams, {"max_entities": self.owner.max_entities} | kwargs, self.owner.pad_entity_id)
         plan.options.check_names(self.owner._wrapped.names)
         if len(self._plans) >= _MOST_PLANS:
@@ -190,9 +193,22 @@ class Calls:
 
     def _entities(self, texts: list[str]) -> list[tuple[str, list[int]]]:
         if "process_entities" in self.overridden:
-            return list(map(self.owner.process_entities, texts))
+            return list(map(self.processed, texts))
         plain, ids = self.engine.tags.strip(texts)
         return list(zip(plain, ids.tolist(), strict=True))
+
+    def processed(self, text: str) -> tuple[str, list[int]]:
+        """`process_entities`. An override that cannot read pinned ids is given those mentions as plain words."""
+        plain, ids = self.owner.process_entities(text)
+        if PIN not in plain:
+            return plain, ids
+        parts = split_tags(text)
+        tags = list(map(unpin, parts[1::2]))
+        parts[1::2] = [OPEN + words + CLOSE if pinned is None else words for words, pinned in tags]
+        plain, ids = self.owner.process_entities("".join(parts))
+        remaining = iter(ids)
+        merged = [next(remaining, None) if pinned is None else pinned for _, pinned in tags]
+        return plain, [entity_id for entity_id in (*merged, *remaining) if entity_id is not None]
 
     def _markers(self, texts: list[str]) -> list[Sequence[str]]:
         """For each tokenizer, its texts."""

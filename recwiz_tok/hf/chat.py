@@ -23,19 +23,25 @@ Conversation = list[dict[str, Any]]
 def _untagged(owner: BaseTokenizer, conversation: Any) -> tuple[Conversation, list[int]]:
     calls = owner._calls()
     messages = [dict(message) for message in getattr(conversation, "messages", conversation)]
-    spoken = [message for message in messages if isinstance(message.get("content"), str)]
-    texts = [message["content"] for message in spoken]
+    # Each place that holds text: its dictionary, its key there, and who speaks.
+    spoken = []
+    for message in messages:
+        if isinstance(content := message.get("content"), list):
+            parts = message["content"] = [dict(part) for part in content]
+            spoken += [(part, "text", message.get("role")) for part in parts if isinstance(part.get("text"), str)]
+        elif isinstance(content, str):
+            spoken.append((message, "content", message.get("role")))
+    texts = [holder[key] for holder, key, _ in spoken]
     if calls.linker is not None:
         from recwiz_tok.engine.linked import link_turns
 
-        turns = [at for at, message in enumerate(spoken) if message.get("role") != "system"]
+        turns = [at for at, (_, _, role) in enumerate(spoken) if role != "system"]
         for at, text in zip(turns, link_turns([texts[at] for at in turns], calls.linker), strict=True):
             texts[at] = text
     entities = []
-    for message, text in zip(spoken, texts, strict=True):
-        plain, ids = owner.process_entities(owner.preprocess(text))
-        # The template itself is not rewritten: Gemma's has a `<bos>` of its own.
-        message["content"] = owner.replace_special_tokens(plain)[0]
+    for (holder, key, _), text in zip(spoken, texts, strict=True):
+        plain, ids = calls.processed(owner.preprocess(text))
+        holder[key] = calls.engine.streams[0].rewrite(owner.replace_special_tokens(plain)[0])
         entities += ids
     return messages, entities
 
@@ -81,6 +87,7 @@ def apply_chat_template(
     kwargs: dict[str, Any] = {
         name: options.pop(name) for name in ("padding", "truncation", "max_length", "return_tensors") if name in options
     }
+    kwargs = {"truncation": False} | kwargs
     kwargs |= {"add_special_tokens": False, "max_entities": owner.max_entities, **(tokenizer_kwargs or {})}
     plan = Plan([stream], kwargs, owner.pad_entity_id, bare_keys=True)
     if plan.needs_own_call or plan.options.return_entity_spans:

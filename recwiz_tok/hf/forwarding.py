@@ -14,7 +14,7 @@ from recwiz_tok.hf.wrapped import Tokenizers
 
 _FOR_ALL = ("model_max_length", "padding_side", "truncation_side")
 _FOR_PRIMARY = (
-    "chat_template", "clean_up_tokenization_spaces", "split_special_tokens", "response_template",
+    "chat_template", "clean_up_tokenization_spaces", "model_input_names", "response_template",
     "chat_control_tokens", "sanitize_control_tokens", "add_bos_token", "add_eos_token",
 )  # fmt: skip
 _SPECIAL = (*PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES, "extra_special_tokens", "additional_special_tokens")
@@ -50,7 +50,13 @@ class Forwarding(PreTrainedTokenizerBase):
         )
         if not self._wrapped:
             self.__dict__["_no_primary"] = PreTrainedTokenizerBase()
-        for name, value in kwargs.items():
+        # What a subclass declared, in its body or before it called this constructor.
+        declared = {name: self.__dict__.pop(name) for name in _SETTABLE & self.__dict__.keys()}
+        for kind in type(self).__mro__[: type(self).__mro__.index(Forwarding)]:
+            declared = {
+                name: value for name in _FOR_ALL if isinstance(value := vars(kind).get(name), str | int)
+            } | declared
+        for name, value in (declared | kwargs).items():
             if name not in (*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL):
                 raise InputError(f"{name}= is not an option of {type(self).__name__} or its recipe")
             if name.endswith("_side") and value not in ("left", "right"):
@@ -58,8 +64,15 @@ class Forwarding(PreTrainedTokenizerBase):
             if name in _SPECIAL and self._wrapped and value is not None:
                 self.add_special_tokens({name: value})
             else:
-                for tokenizer in self._wrapped if name in _FOR_ALL and self._wrapped else [self._primary]:
-                    setattr(tokenizer, name, value)
+                self._set(name, value)
+
+    def _set(self, name: str, value: Any) -> None:
+        for tokenizer in self._wrapped if name in _FOR_ALL and self._wrapped else [self._primary]:
+            if isinstance(tokenizer, Forwarding):
+                tokenizer._set(name, value)
+            else:
+                setattr(tokenizer, name, value)
+        self._runtime.calls = None
 
     @property
     def tokenizers(self) -> Tokenizers:
@@ -99,7 +112,9 @@ class Forwarding(PreTrainedTokenizerBase):
             state["catalog"] = self.catalog.replace(pad_id=value)
         elif name in ("entity2id", "id2entity"):
             if value != getattr(self.catalog, name):
-                state["catalog"] = Catalog.from_tables(**{name: value})
+                old = self.catalog
+                chosen = None if old.pad_id == old.ids.max(initial=-1) + 1 else old.pad_id
+                state["catalog"] = Catalog.from_tables(**{name: value}, pad_id=chosen)
         else:
             object.__setattr__(self, name, value)
         self._runtime.calls = None

@@ -41,7 +41,7 @@ class Hooked:
         turn = self._owner.preprocess(turn)
         if "process_entities" not in calls.overridden:
             return turn
-        plain, ids = self._owner.process_entities(turn)
+        plain, ids = calls.processed(turn)
         # Ids that cannot be placed in the text stay as mentions with no span.
         parts = [plain, *[""] * (2 * len(ids))]
         with suppress(InputError):
@@ -81,6 +81,8 @@ class Hooked:
             origins |= {key: made_by[id(value)] for key, value in flat.items() if id(value) in made_by}
             for key, rows in _unpadded(flat).items():
                 kind = kinds.setdefault(key, _kind(key, rows))
+                if kind in ("ids", "numbers") and _kind(key, rows) != kind:
+                    raise InputError(f"the hooks give whole numbers under {key!r} for some rows, and not for others")
                 parts[key].append(_stored(kind, key, rows[: len(chunk)], len(chunk)))
         layouts = layouts_for(self._owner, list(parts), options, origins)
         return [
@@ -108,7 +110,7 @@ def _kind(key: str, rows: list[Any]) -> str:
         return "spans"
     if all(type(row) is int for row in rows):
         return "numbers"
-    return "ids" if all(isinstance(row, list) and all(type(v) is int for v in row[:1]) for row in rows) else "other"
+    return "ids" if all(isinstance(row, list) and {*map(type, row)} <= {int} for row in rows) else "other"
 
 
 def _stored(kind: str, key: str, rows: list[Any], count: int) -> Ragged:

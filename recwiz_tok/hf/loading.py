@@ -16,6 +16,7 @@ from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 from recwiz_tok import hub, sample, saved, vocab
 from recwiz_tok.catalog import Catalog, as_entity_id
 from recwiz_tok.errors import InputError, RecwizError, StoreError
+from recwiz_tok.hf.saving import OPTION_DEFAULTS
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.recipes import Recipe
 
@@ -109,6 +110,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
     for name in _PLUMBING:
         given.pop(name, None)
     files = hub.Files(source, "model", **{name: given.pop(name) for name in hub.DOWNLOAD_OPTIONS if name in given})
+    prefix = prefix or saved.default_prefix(files)
     manifest = saved.read_manifest(files, prefix)
     parts = manifest and saved.Saved(files, manifest, prefix)
     path = parts.kwargs_path if parts else files.fetch(saved.prefixed(saved.KWARGS, prefix))
@@ -137,7 +139,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
             )
             tokenizers.given_names = tuple(entry.settings.name for entry in manifest.tokenizers if manifest.named)
         parameters = inspect.signature(cls.__init__).parameters
-        own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", "on_unknown", "max_entities", "link"}
+        own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", *OPTION_DEFAULTS}
         restored = Restored(
             None if new_table else parts.catalog(),
             () if parts.kwargs_edited else tuple(map(kwargs.get, _TABLES[:2])),
@@ -160,8 +162,19 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
         if given or args:
             raise
         raise StoreError(f"{path} cannot be used: {error}") from error
+    if manifest and parts and not parts.kwargs_edited and not restored.prefers_given:
+        _reapply(tokenizer, manifest, given)
     tokenizer.name_or_path = os.fspath(source)
     return tokenizer
+
+
+def _reapply(tokenizer: Any, manifest: saved.Manifest, given: dict[str, Any]) -> None:
+    """A subclass's constructor may have set its own defaults over what was saved."""
+    for name in OPTION_DEFAULTS.keys() & manifest.options.keys() - given.keys():
+        setattr(tokenizer, name, manifest.options[name])
+    for wrapped, entry in zip(() if "tokenizers" in given else tokenizer._wrapped, manifest.tokenizers, strict=False):
+        for name in entry.attributes.keys() - given.keys():
+            setattr(wrapped, name, entry.attributes[name])
 
 
 def dataset_arguments(dataset: str | os.PathLike[str], options: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import BatchEncoding
 
@@ -70,11 +71,15 @@ def pad(owner: BaseTokenizer, inputs: Any, options: Options, return_tensors: str
     if not isinstance(inputs, Mapping):
         if not len(inputs):
             return encoding_of({})
-        if options == Options(padding=True) and (batch := gathered(inputs, return_tensors)):
+        if options == Options(padding=True, max_entities=owner.max_entities) and (
+            batch := gathered(inputs, return_tensors)
+        ):
             return encoding_of(batch)
     columns = flatten(inputs) if isinstance(inputs, Mapping) else columns_of(inputs)
     lead = next((rows for key, rows in columns.items() if key.endswith("input_ids")), None)
     lead = columns.get(ENTITIES, []) if lead is None else lead
+    if not len(lead):
+        return encoding_of(dict(inputs))
     single = (isinstance(inputs, Mapping) and len(lead) > 0 and not hasattr(lead[0], "__iter__")) or _is_vector(lead)
     if single:
         columns, lead = {key: [value] for key, value in columns.items()}, [lead]
@@ -87,6 +92,9 @@ def pad(owner: BaseTokenizer, inputs: Any, options: Options, return_tensors: str
             key not in layouts or not key.endswith(("input_ids", "attention_mask", "labels", SPANS))
         ):
             layouts[key] = layouts.get(key, layout) if key == ENTITIES else layout
+    if "labels" in columns and not single and not _are_aligned(columns["labels"], lead):
+        # Such as one value for each class, or a decoder's tokens: the ids' width and side are not theirs.
+        layouts["labels"] = Layout(IGNORED)
     wants_mask = options.return_attention_mask
     if wants_mask or (wants_mask is None and "attention_mask" in owner._primary.model_input_names):
         for key in [key for key in columns if key.endswith("input_ids")]:
@@ -99,7 +107,26 @@ def pad(owner: BaseTokenizer, inputs: Any, options: Options, return_tensors: str
         batch = flatten(pad_columns(columns, layouts, return_tensors))
     else:
         batch = dict(BatchEncoding(columns, tensor_type=return_tensors))
-    return encoding_of(nest({key: rows[0] for key, rows in batch.items()} if single else batch))
+    padded = _Padded(nest({key: rows[0] for key, rows in batch.items()} if single else batch))
+    padded.prefix = owner._wrapped.key_prefix(0) if owner._wrapped else ""
+    return encoding_of(padded)
+
+
+class _Padded(dict[str, Any]):
+    """Stock language-modelling collators ask for `input_ids`, and get the primary's."""
+
+    prefix = ""
+
+    def __missing__(self, key: str) -> Any:
+        if key != "input_ids" or not self.prefix:
+            raise KeyError(key)
+        return self[self.prefix + key]
+
+
+def _are_aligned(labels: Any, ids: Any) -> bool:
+    return all(
+        hasattr(own, "__len__") and np.ndim(own) and len(own) == len(row) for own, row in zip(labels, ids, strict=False)
+    )
 
 
 def _is_vector(value: Any) -> bool:

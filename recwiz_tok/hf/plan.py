@@ -22,6 +22,7 @@ OWN_CALL = (
     "stride", "is_split_into_words", "return_overflowing_tokens", "return_special_tokens_mask",
     "return_offsets_mapping", "return_length", "split_special_tokens",
 )  # fmt: skip
+OPTIONS = Options.names() | {*OWN_CALL, "return_tensors", "verbose"}
 ENTITIES = "entities"
 
 
@@ -64,9 +65,8 @@ class Plan:
         self, streams: Sequence[Stream], kwargs: dict[str, Any], pad_id: int, *, bare_keys: bool = False
     ) -> None:
         given = {name: value.value if isinstance(value, Enum) else value for name, value in kwargs.items()}
-        known = Options.names() | {*OWN_CALL, "return_tensors", "verbose"}
-        if strange := given.keys() - known:
-            raise InputError(f"{min(strange)}= is not an option; choose from {', '.join(sorted(known))}")
+        if strange := given.keys() - OPTIONS:
+            raise InputError(f"{min(strange)}= is not an option; choose from {', '.join(sorted(OPTIONS))}")
         self.options = options = Options(**{name: given[name] for name in given.keys() & Options.names()})
         self.return_tensors = given.get("return_tensors")
         self.convert = converter(self.return_tensors)
@@ -147,4 +147,4 @@ class Plan:
 
 def unbatched(data: dict[str, Any]) -> dict[str, Any]:
     """A batch of one as a single text's lists."""
-    return {key: rows[0] or (NoIds() if key == ENTITIES else rows[0]) for key, rows in data.items()}
+    return {key: rows[0] or (NoIds() if key == ENTITIES else []) for key, rows in data.items()}

@@ -42,6 +42,8 @@ class Runtime:
     def _build(self, owner: BaseTokenizer) -> Calls:
         from recwiz_tok.hf.calls import Calls
 
+        # A subclass may have kept a wrapped tokenizer since before it was pickled.
+        self.lent |= type(owner).__module__ != "recwiz_tok.hf.tokenizer"
         wrapped, earlier = owner._wrapped, self._engine
         streams = [stream_of(t, wrapped.names[number], wrapped.key_prefix(number)) for number, t in enumerate(wrapped)]
         tags = TagReader(owner.catalog, owner.on_unknown, owner.recipe.items if owner.recipe else Items())

@@ -38,6 +38,7 @@ _ATTRIBUTES = (
     "padding_side", "truncation_side", "model_max_length", "model_input_names", "split_special_tokens",
     "clean_up_tokenization_spaces", "chat_template", "_pad_token_type_id",
 )  # fmt: skip
+OPTION_DEFAULTS = {"on_unknown": "warn", "max_entities": None, "link": False}
 _MANY_ADDED_TOKENS = 1000
 
 
@@ -145,6 +146,7 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
                         raise
 
         replaced = saved.digest(kwargs_path.read_bytes()) if kwargs_path.is_file() else None
+        options = {name: getattr(owner, name) for name in OPTION_DEFAULTS}
         manifest = saved.Manifest(
             saved.VERSION,
             class_name(owner),
@@ -153,11 +155,15 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
             bool(owner._wrapped.given_names),
             wrapped,
             integer_keys,
+            options,
         )
         write_bytes(root / saved.STUB, _STUB)
-        write_bytes(config_path, _config(msgspec.structs.replace(manifest, replaced_kwargs=replaced)))
+        write_bytes(config_path, _config(recwiz_tok=msgspec.structs.replace(manifest, replaced_kwargs=replaced)))
         write_bytes(kwargs_path, kwargs_json)
-        write_bytes(config_path, _config(manifest))
+        write_bytes(config_path, _config(recwiz_tok=manifest))
+        if filename_prefix and not any((root / name).exists() for name in (saved.CONFIG, *_STALE)):
+            # With no config of its own here, AutoTokenizer would build an empty tokenizer from a model's.
+            write_bytes(root / saved.CONFIG, _config(recwiz_prefix=filename_prefix))
 
         for path in root.iterdir():
             is_old = re.fullmatch(re.escape(stem) + "[0-9a-f]{16}", path.name) and path != folder
@@ -167,13 +173,13 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
     return tuple(map(str, (config_path, kwargs_path, root / saved.STUB, *_files(folder).values())))
 
 
-def _config(manifest: saved.Manifest) -> bytes:
+def _config(**entries: Any) -> bytes:
     config = {
         "tokenizer_class": "BaseTokenizer",
         "auto_map": {"AutoTokenizer": [f"{Path(saved.STUB).stem}.BaseTokenizer", None]},
         # No such file exists, so a plain tokenizer cannot be built from a `tokenizer.json` that is put here later.
         "fast_tokenizer_files": ["import_recwiz_tok_first/tokenizer.0.0.0.json"],
-        "recwiz_tok": msgspec.to_builtins(manifest),
+        **msgspec.to_builtins(entries),
     }
     return json.dumps(config, indent=1).encode()
 

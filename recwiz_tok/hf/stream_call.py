@@ -47,7 +47,17 @@ class StreamCall:
         self.tokenizer, self.stream, self._lock = tokenizer, stream, lock
         self._plan = lru_cache(64)(lambda items: Plan([stream], dict(items), 0, bare_keys=True))
 
-    def __call__(self, call: Plan, pair: Any, places: list[Mentions], target: bool, text: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        call: Plan,
+        pair: Any,
+        places: list[Mentions],
+        target: bool,
+        text: Any,
+        text_pair: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        pair = pair if text_pair is None else text_pair
         kwargs = {name: value for name, value in kwargs.items() if name not in _COMPOSITE_ONLY}
         if isinstance(length := kwargs.get("max_length"), Mapping):
             kwargs["max_length"] = length.get(self.stream.settings.name)
@@ -61,7 +71,9 @@ class StreamCall:
         guarded = [string for string in _strings([text, pair]) if GUARD in string]
         protected = any(map(self.stream.controls.protects, guarded))
         is_simple = pair is None and not (plan.needs_own_call or places or target)
-        if text == [] or (is_simple and (self.stream.is_native or protected)):
+        if (text == [] and not kwargs.get("is_split_into_words")) or (
+            is_simple and (self.stream.is_native or protected)
+        ):
             return self._by_engine(text, plan)
 
         tokenizer, change = self.tokenizer, unescape

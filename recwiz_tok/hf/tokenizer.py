@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from inspect import getattr_static, signature
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,6 +29,7 @@ from recwiz_tok.items import Items
 from recwiz_tok.markup import BOS, EOS, SEP
 from recwiz_tok.pipeline import Pipeline, as_source
 from recwiz_tok.prepared import Collator, Prepared
+from recwiz_tok.readers import read_corpus
 from recwiz_tok.recipes import Recipe, declare
 from recwiz_tok.recipes.recipe import default_recipe
 from recwiz_tok.saved import KWARGS, make_linker
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
 
 # transformers' own order, for callers that pass options by position.
 _POSITIONAL = list(signature(PreTrainedTokenizerBase.__call__).parameters)[3:]
+_CHAT_POSITIONAL = list(signature(PreTrainedTokenizerBase.apply_chat_template).parameters)[2:]
 _MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -97,7 +100,7 @@ class BaseTokenizer(Forwarding):
         *,
         catalog: Catalog | str | os.PathLike[str] | None = None,
         tokenizers: Any = None,
-        corpus: Corpus | Iterable[Corpus] | None = None,
+        corpus: Any = None,
         words: Mapping[str, int] | str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> Self:
@@ -111,6 +114,8 @@ class BaseTokenizer(Forwarding):
         """
         declared = declare(recipe, options)
         tables = [options.pop(name, None) for name in ("entity2id", "id2entity")]
+        if corpus is not None and not isinstance(corpus, Corpus) and not hasattr(corpus, "__next__"):
+            corpus = read_corpus(corpus)
         if catalog is None and tables == [None, None] and isinstance(corpus, Corpus):
             catalog = corpus.catalog
         catalog = _catalog(tables[0], tables[1], catalog, options.pop("pad_entity_id", None), loading.Restored())
@@ -198,7 +203,7 @@ class BaseTokenizer(Forwarding):
     def get_init_kwargs(self) -> dict[str, Any]:
         """What `from_pretrained` passes to the constructor. The catalogue, recipe and tokenizers are saved besides."""
         kwargs: dict[str, Any] = {"entity2id": self.entity2id, "pad_entity_id": self.pad_entity_id}
-        defaults = {"on_unknown": "warn", "max_entities": None, "link": False}
+        defaults = saving.OPTION_DEFAULTS
         return kwargs | {name: getattr(self, name) for name in defaults if getattr(self, name) != defaults[name]}
 
     def _overrides(self, name: str) -> bool:
@@ -211,7 +216,7 @@ class BaseTokenizer(Forwarding):
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
-        if type(text) is not str and hasattr(text, "keys"):
+        if type(text) is not str and isinstance(text, Mapping):
             # A data set's batch or row, as `datasets.map(tok)` passes it.
             if "text" not in text:
                 raise InputError("there is no column called 'text'; name yours, as in map(tok, input_columns='...')")
@@ -243,12 +248,13 @@ class BaseTokenizer(Forwarding):
     ) -> list[str]:
         return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens=add_special_tokens, **kwargs))
 
-    def apply_chat_template(self, conversation: Any, tools: Any = None, *, tokenize: bool = True, **kwargs: Any) -> Any:
+    def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
         """The primary's, on messages that may hold tags. Untokenized, the tags stay, for a later call."""
         primary = self._require_primary("apply_chat_template")
-        if not tokenize:
-            return primary.apply_chat_template(conversation, tools, tokenize=False, **kwargs)
-        return chat.apply_chat_template(self, conversation, tools=tools, **kwargs)
+        kwargs = dict(zip(_CHAT_POSITIONAL, args, strict=False)) | kwargs
+        if not kwargs.pop("tokenize", True):
+            return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
+        return chat.apply_chat_template(self, conversation, **kwargs)
 
     def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
         """One stream of a batch under the plain names that a stock model's `forward` or `generate` takes."""
@@ -265,10 +271,10 @@ class BaseTokenizer(Forwarding):
 
     def stream(self, name: int | str = 0) -> BaseTokenizer:
         """A composite of one wrapped tokenizer, with plain keys, for tools such as `pipeline` that need `input_ids`."""
-        alone = BaseTokenizer(
-            None, None, None, self._wrapped[name], catalog=self.catalog, on_unknown=self.on_unknown, link=self.link
-        )
-        alone.max_entities = self.max_entities
+        if others := self._calls().overridden & {"replace_special_tokens", "encodes", "mergeEncoding"}:
+            raise InputError(f"an override of {min(others)} expects every tokenizer; use model_inputs on its result")
+        alone = copy.copy(self)
+        alone.__dict__["_wrapped"] = Tokenizers.copied(self._wrapped[name])
         alone.recipe = self.recipe and replace(default_recipe(1, write_roles=True), items=self.recipe.items)
         return alone
 
@@ -301,6 +307,7 @@ class BaseTokenizer(Forwarding):
             pad_to_multiple_of=pad_to_multiple_of,
             padding_side=padding_side,
             return_attention_mask=return_attention_mask,
+            max_entities=self.max_entities,
         )
         return _pad(self, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
 

@@ -55,6 +55,8 @@ class Tokenizers(list[Any]):
         for tokenizer in own:
             if not isinstance(tokenizer, PreTrainedTokenizerBase):
                 raise InputError(f"tokenizers= takes transformers tokenizers, not {type(tokenizer).__name__}")
+            if is_composite(tokenizer) and not tokenizer._wrapped:
+                raise InputError("a BaseTokenizer with no tokenizers of its own cannot be wrapped")
         return own
 
     @property

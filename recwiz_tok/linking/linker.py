@@ -20,7 +20,7 @@ from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
 from recwiz_tok.linking.passage import History
 from recwiz_tok.linking.resolving import SURE, Candidate, rank_candidates
-from recwiz_tok.ragged import lengths_of, offsets_of
+from recwiz_tok.ragged import lengths_of, offsets_of, owners
 
 
 class Linker:
@@ -92,8 +92,17 @@ class Linker:
             known = [corpus.turn(turn).mentions for turn in range(start, end)] if has_mentions else None
             found += self.find(corpus.texts[start:end], known=known)
         mentions = list(chain.from_iterable(found))
+        not_items = corpus.not_items
+        if not_items is not None:
+            # Mentions that are found follow what the source says of the same entity in the same dialogue.
+            dialogue = owners(corpus.turn_offsets)
+            said = zip(dialogue[owners(corpus.mention_offsets)].tolist(), corpus.entity_ids.tolist(), strict=True)
+            marks = dict(zip(said, not_items.tolist(), strict=True))
+            own = ((number, m.entity_id) for number, turn in zip(dialogue.tolist(), found, strict=True) for m in turn)
+            not_items = np.array([marks.get(key, False) for key in own], bool)
         return replace(
             corpus,
+            not_items=not_items,
             mention_offsets=offsets_of(lengths_of(found)),
             starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
             ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),

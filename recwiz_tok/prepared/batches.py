@@ -24,7 +24,7 @@ _BATCHES_SORTED = 50
 class Batches:
     """An iterator over one epoch, and a sequence of its batches, which `DataLoader(batch_size=None)` can share out.
 
-    It can be looped over again. `Prepared.batches` describes the settings.
+    Each loop starts it again, unless `next` was just called on it. `Prepared.batches` describes the settings.
     """
 
     def __init__(self, data: Prepared, return_tensors: str | None, start: int, **settings: Any) -> None:
@@ -48,6 +48,7 @@ class Batches:
             raise InputError(f"start={start!r} is outside this epoch's {self._count} batches")
         self._start: int = start
         self._position: int = start
+        self._stepping = False
         self._block: tuple[range, Callable[[int], dict[str, Any]]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -121,11 +122,11 @@ class Batches:
         if self._position >= self._count:
             raise StopIteration
         self._position += 1
+        self._stepping = True
         return self._batch(self._position - 1)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        count = self._count
-        while self._position < count:
-            self._position += 1
-            yield self._batch(self._position - 1)
-        self._start = self._position = 0
+        first, self._stepping = self._position if self._stepping else self._start, False
+        for number in range(first, self._count):
+            self._position = number + 1
+            yield self._batch(number)

@@ -21,7 +21,7 @@ from recwiz_tok.prepared.batches import Batches
 from recwiz_tok.prepared.collator import Collator, Row, Selection, collate_for_torch
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARDS, Entry, Manifest, StoredShards, read_manifest
-from recwiz_tok.prepared.writer import StoreWriter, is_url, open_output
+from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, is_url, open_output
 from recwiz_tok.ragged import Array, offsets_of
 from recwiz_tok.tensors.blocks import Block, merge
 from recwiz_tok.tensors.columns import Sequences
@@ -43,12 +43,19 @@ class Prepared:
 
     @classmethod
     def of(cls, shard: Shard) -> Prepared:
-        return cls(Manifest(shard.layouts(), [Entry(shard.rows, shard.widest())], shard.summary), [shard])
+        return cls(
+            Manifest(shard.layouts(), [Entry(shard.rows, shard.widest())], shard.summary, shard.made_by), [shard]
+        )
 
     @property
     def summary(self) -> Summary:
         """Counts of dialogues, turns and mentions, and `notes` on what was dropped or truncated and why."""
         return self._manifest.summary
+
+    @property
+    def made_by(self) -> str:
+        """A fingerprint of the catalogue and vocabularies that the ids belong to."""
+        return self._manifest.made_by
 
     @property
     def column_names(self) -> list[str]:
@@ -85,10 +92,13 @@ class Prepared:
             raise IndexError(f"example {outside[0]} is outside the {len(self):,} examples")
         return Selection(self, rows % max(len(self), 1))
 
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: int | slice | Sequence[int]) -> Any:
         if isinstance(index, slice):
             return self._select(range(len(self))[index]).rows
-        return self._select([index]).rows[0]
+        if isinstance(index, str):
+            raise InputError(f"examples are indexed by number; for a column, use to_dataset()[{index!r}]")
+        indices: Any = index
+        return self._select(indices).rows if np.ndim(indices) else self._select([indices]).rows[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for start in range(0, len(self), self.block_rows):
@@ -174,7 +184,7 @@ class Prepared:
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a store to a folder or an fsspec URL. It appears whole or not at all."""
-        with open_output(folder, overwrite=overwrite) as output:
+        with open_output(folder, ONE_STORE, overwrite=overwrite) as output:
             writer = StoreWriter(output)
             for number in range(len(self._manifest.shards)):
                 content = self._shards[number].to_bytes()

@@ -48,6 +48,7 @@ class Shard(msgspec.Struct):
     rows: int
     columns: list[Column]
     summary: Summary
+    made_by: str
 
     def layouts(self) -> dict[str, Layout]:
         return {key: layout for column in self.columns for key, layout in column.layouts().items()}

@@ -33,6 +33,7 @@ class Manifest(msgspec.Struct):
     layouts: dict[str, Layout]
     shards: list[Entry]
     summary: Summary
+    made_by: str
 
     def to_bytes(self) -> bytes:
         content = msgspec.json.encode(self)

@@ -15,11 +15,10 @@ from recwiz_tok.files.atomic import remove, write_bytes, writing
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, Entry, Manifest
 
-_SCRATCH = r"\..*\.partial"
-# All that this project puts in an output folder. Anything else is someone's own, and is never deleted.
-_OURS = re.compile(
-    rf"([^/]+/)?({re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|{_SCRATCH}))"
-    rf"|tokenizer_(config|kwargs)\.json|tokenization_recwiz\.py|recwiz-[0-9a-f]+/.*|(.*/)?\.DS_Store"
+# What a writer may replace: one store, or all that the command writes. Anything else is never deleted.
+ONE_STORE = re.compile(rf"{re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|\..*\.partial)|(.*/)?\.DS_Store")
+STORES_AND_TOKENIZER = re.compile(
+    rf"([^/]+/)?({ONE_STORE.pattern})|tokenizer_(config|kwargs)\.json|tokenization_recwiz\.py|recwiz-[0-9a-f]+/.*"
 )
 
 
@@ -90,14 +89,16 @@ class _RemoteOutput(Output):
         self._files.rm_file(f"{self._base}/{name}")
 
 
-def _check_replaceable(target: object, names: list[str], *, overwrite: bool, finished: bool) -> None:
-    if foreign := sorted(name for name in names if not _OURS.fullmatch(name)):
-        raise StoreError(f"{target} holds {foreign[0]}, which is not prepared data; choose another folder")
+def _check_replaceable(
+    target: object, names: list[str], ours: re.Pattern[str], *, overwrite: bool, finished: bool
+) -> None:
+    if foreign := sorted(name for name in names if not ours.fullmatch(name)):
+        raise StoreError(f"{target} holds {foreign[0]}, which replacing the data would delete; choose another folder")
     if finished and not overwrite:
         raise StoreError(f"{target} already exists; replace it with --overwrite (overwrite=True), or choose another")
 
 
-def check_output(target: str | os.PathLike[str], *, overwrite: bool) -> None:
+def check_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> None:
     """Refuse a target that may not be written, before any work is done for it."""
     if is_url(target):
         names = _RemoteOutput(str(target)).names()
@@ -109,16 +110,16 @@ def check_output(target: str | os.PathLike[str], *, overwrite: bool) -> None:
         finished = bool(names)
         if names and not any(name.endswith(MANIFEST) for name in names):
             raise StoreError(f"{target} holds {min(names)} and no prepared data; choose another folder")
-    _check_replaceable(target, names, overwrite=overwrite, finished=finished)
+    _check_replaceable(target, names, ours, overwrite=overwrite, finished=finished)
 
 
 @contextmanager
-def open_output(target: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Output]:
+def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> Iterator[Output]:
     """Work goes into a hidden folder beside a local target, which takes its place at the end.
 
     A URL has no rename, so there the manifests, which are written last, are what makes data appear.
     """
-    check_output(target, overwrite=overwrite)
+    check_output(target, ours, overwrite=overwrite)
     if is_url(target):
         remote = _RemoteOutput(str(target))
         yield remote
@@ -145,7 +146,7 @@ def open_output(target: str | os.PathLike[str], *, overwrite: bool) -> Iterator[
             work.mkdir(exist_ok=True)
         output = Output(work)
         yield output
-        check_output(target, overwrite=overwrite)
+        check_output(target, ours, overwrite=overwrite)
         with writing(target):
             output.drop_stale()
             remove(old)
@@ -170,6 +171,7 @@ class StoreWriter:
         self._entries: dict[int, Entry] = {}
         self._summaries: dict[int, Summary] = {}
         self._layouts: Any = {}
+        self._made_by = ""
 
     def _name(self, number: int, digest: str) -> str:
         return posixpath.join(self._folder, SHARDS, f"{number:05d}-{digest}.bin")
@@ -181,7 +183,7 @@ class StoreWriter:
         )
         self._summaries[number] = shard.summary
         if shard.rows or not self._layouts:
-            self._layouts = shard.layouts()
+            self._layouts, self._made_by = shard.layouts(), shard.made_by
 
     def add(self, number: int, digest: str, content: bytes) -> None:
         """`digest` identifies what the shard was made from."""
@@ -202,7 +204,7 @@ class StoreWriter:
             self.add(0, "0", empty.to_bytes())
         order = sorted(self._entries)
         summary = sum(map(self._summaries.__getitem__, order), Summary())
-        self.manifest = Manifest(self._layouts, list(map(self._entries.__getitem__, order)), summary)
+        self.manifest = Manifest(self._layouts, list(map(self._entries.__getitem__, order)), summary, self._made_by)
         self._output.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
 
     def first_examples(self) -> Shard | None:

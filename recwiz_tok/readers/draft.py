@@ -59,6 +59,8 @@ def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
         places = np.fromiter(map(place_of.__getitem__, own), np.int64, len(own))
         parts.append(replace(corpus, catalog=NO_CATALOG, entity_ids=places[corpus.entity_ids]))
     whole = Corpus.concat(parts)
+    if not all(entity.item for entity in entities):
+        whole = replace(whole, not_items=np.array([not entity.item for entity in entities])[whole.entity_ids])
     return whole.with_ids(look_up(entities, catalog)[whole.entity_ids], catalog, lambda place: entities[place].label)
 
 

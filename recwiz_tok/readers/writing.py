@@ -29,7 +29,7 @@ def write_corpus(corpus: Corpus | Iterable[Corpus], path: str | os.PathLike[str]
 def _records(corpus: Corpus) -> Iterator[dict[str, Any]]:
     columns = (corpus.starts, corpus.ends, corpus.entity_ids, corpus.confidences)
     starts, ends, ids, confidences = (column.tolist() for column in columns)
-    is_item, names = corpus.catalog.is_item(corpus.entity_ids).tolist(), corpus.catalog.id2entity
+    is_item, names = corpus.is_item.tolist(), corpus.catalog.id2entity
     offsets, roles = corpus.mention_offsets.tolist(), corpus.roles.tolist()
 
     def mention(index: int) -> dict[str, Any]:

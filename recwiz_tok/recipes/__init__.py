@@ -23,7 +23,7 @@ def _table(value: Any, option: str, kind: Any) -> Any:
     try:
         with open(value, encoding="utf-8-sig") as file:
             return msgspec.json.decode(file.read(), type=kind)
-    except (OSError, ValueError, msgspec.MsgspecError) as error:
+    except (OSError, TypeError, ValueError, msgspec.MsgspecError) as error:
         raise InputError(f"{option}: cannot read {value}: {error}") from None
 
 
@@ -38,7 +38,7 @@ def declare(recipe: str | Recipe, options: dict[str, Any]) -> Recipe:
         recipe = RECIPES[recipe](**own)
     items, codes = options.pop("items", None), options.pop("codes", None)
     if codes is not None:
-        items = Items(items or "codes", codes=distinct_codes(_table(codes, "codes", dict[str, list[str]])))
+        items = Items(items or "codes", codes=distinct_codes(_table(codes, "codes", dict[str, list[str | int]])))
     elif isinstance(items, str):
         items = recipe.items if items == recipe.items.style else Items(items)
     return recipe if items is None else msgspec.structs.replace(recipe, items=items)

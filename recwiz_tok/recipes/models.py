@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -105,12 +106,13 @@ def redial_gen() -> Recipe:
     return replace(rec, name="redial-gen", tokenizers=tokenizers, fields=(*rec.fields, words), output=1)
 
 
-def chat_sft(system_prompt: str | None = None) -> Recipe:
-    return Recipe("chat-sft", (Source(),), (Chat(system_prompt=system_prompt),), "dialogue", items=Items("title"))
+def chat_sft(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
+    chat = Chat(system_prompt=system_prompt, template_options=template_options)
+    return Recipe("chat-sft", (Source(),), (chat,), "dialogue", items=Items("title"))
 
 
-def chat_prompt(system_prompt: str | None = None) -> Recipe:
-    fields = (Chat(prompt=True, system_prompt=system_prompt), Entities())
+def chat_prompt(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
+    fields = (Chat(prompt=True, system_prompt=system_prompt, template_options=template_options), Entities())
     tokenizers = (Source(padding_side="left"),)
     return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=Items("title"))
 
