@@ -122,7 +122,7 @@ class Choice:
         elif args.recipe:
             options = _given(args, _RECIPE_OPTIONS) | changes
             tokenizer = BaseTokenizer.from_recipe(
-                args.recipe, catalog=catalog, tokenizers=named, corpus=train(), **options
+                args.recipe, catalog=catalog, tokenizers=named, corpus=iter(train()), **options
             )
         else:
             loaded = (

@@ -78,7 +78,7 @@ def pad(owner: BaseTokenizer, inputs: Any, options: Options, return_tensors: str
     columns = flatten(inputs) if isinstance(inputs, Mapping) else columns_of(inputs)
     lead = next((rows for key, rows in columns.items() if key.endswith("input_ids")), None)
     lead = columns.get(ENTITIES, []) if lead is None else lead
-    if not len(lead):
+    if isinstance(inputs, Mapping) and not len(lead):
         return encoding_of(dict(inputs))
     single = (isinstance(inputs, Mapping) and len(lead) > 0 and not hasattr(lead[0], "__iter__")) or _is_vector(lead)
     if single:
