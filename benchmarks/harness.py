@@ -79,8 +79,10 @@ def seconds(job: Callable[..., Any], setup: Callable[[], Any] | None = None, run
     """The best of some runs, or one run if it is long. `setup` is not timed; the job gets its result."""
     times: list[float] = []
     while len(times) < runs and sum(times) < 4:
-        arguments = () if setup is None else (setup(),)
+        # The last run's objects go before the set-up, or the allocator would tidy up after them in timed code.
+        arguments = result = None
         gc.collect()
+        arguments = () if setup is None else (setup(),)
         started = time.perf_counter()
         result = job(*arguments)
         if hasattr(result, "__next__"):

@@ -89,12 +89,6 @@ def main() -> None:
     random.Random(0).shuffle(texts)
     shuffled, whole = list(in_batches(texts)), list(in_batches(list(map("<sep>".join, DIALOGUES))))
     singles = [[text] for text in texts[:2000]]
-    peers = {
-        id(batches): [
-            timed_calls(partial(script, backend, bpe), batches) for backend in (on_transformers, on_gigatoken)
-        ]
-        for batches in (shuffled, whole, singles)
-    }
     calls = partial(timed_calls, lambda: partial(composite(bpe), **CALL))
     rows = [
         (
@@ -108,6 +102,12 @@ def main() -> None:
         ("calls on text that never repeats", calls(whole), whole, (13, 1)),
         ("one context a call", calls(singles), singles, (6, 0.7)),
     ]
+    peers = {
+        id(batches): [
+            timed_calls(partial(script, backend, bpe), batches) for backend in (on_transformers, on_gigatoken)
+        ]
+        for batches in (shuffled, whole, singles)
+    }
     for name, ours, batches, targets in rows:
         for peer, took, target in zip(("transformers", "gigatoken"), peers[id(batches)], targets, strict=True):
             table.compare(f"{name} / {peer}", ours, took, target)
