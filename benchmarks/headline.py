@@ -97,7 +97,7 @@ def main() -> None:
             shuffled,
             (125, 5),
         ),
-        ("a later epoch", seconds(epoch, lambda: prepared(composite(bpe)), 5), shuffled, (375, 15)),
+        ("a later epoch", seconds(partial(epoch, prepared(composite(bpe))), runs=5), shuffled, (375, 15)),
         ("calls on 64 contexts", calls(shuffled), shuffled, (50, 2)),
         ("calls on text that never repeats", calls(whole), whole, (13, 1)),
         ("one context a call", calls(singles), singles, (6, 0.7)),
