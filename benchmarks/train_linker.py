@@ -25,13 +25,13 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from scipy import optimize, sparse, special
 
-from recwiz_tok.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.linking import model as model_module
 from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.lexicon import rarities
 from recwiz_tok.linking.model import Model
-from recwiz_tok.linking.names import SERIES, parse_name
+from recwiz_tok.linking.name_forms import SERIES, parse_name
 from recwiz_tok.linking.passage import History, Passage, Span
 from recwiz_tok.linking.words import split_words, word_keys, words_of
 

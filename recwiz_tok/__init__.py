@@ -3,28 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recwiz_tok import autoregister
+from recwiz_tok.compat import autoregister
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from recwiz_tok import fields as fields
     from recwiz_tok import vocab as vocab
-    from recwiz_tok.catalog import Catalog as Catalog
-    from recwiz_tok.corpus import Corpus as Corpus
-    from recwiz_tok.corpus import Dialogue as Dialogue
-    from recwiz_tok.corpus import Mention as Mention
-    from recwiz_tok.corpus import Turn as Turn
+    from recwiz_tok.data.catalog import Catalog as Catalog
+    from recwiz_tok.data.corpus import Corpus as Corpus
+    from recwiz_tok.data.corpus import Dialogue as Dialogue
+    from recwiz_tok.data.corpus import Mention as Mention
+    from recwiz_tok.data.corpus import Turn as Turn
+    from recwiz_tok.data.graph import Graph as Graph
+    from recwiz_tok.data.item_styles import Items as Items
+    from recwiz_tok.data.markup import escape as escape
+    from recwiz_tok.data.sample import sample_folder as sample_folder
     from recwiz_tok.errors import InputError as InputError
     from recwiz_tok.errors import RecwizError as RecwizError
     from recwiz_tok.errors import StoreError as StoreError
     from recwiz_tok.errors import UnknownEntityWarning as UnknownEntityWarning
     from recwiz_tok.generation import CatalogLogitsProcessor as CatalogLogitsProcessor
-    from recwiz_tok.graph import Graph as Graph
     from recwiz_tok.hf.tokenizer import BaseTokenizer as BaseTokenizer
-    from recwiz_tok.items import Items as Items
     from recwiz_tok.linking import Linker as Linker
-    from recwiz_tok.markup import escape as escape
     from recwiz_tok.metrics import RankingMetrics as RankingMetrics
     from recwiz_tok.prepared import Prepared as Prepared
     from recwiz_tok.prepared import load_prepared as load_prepared
@@ -33,24 +34,23 @@ if TYPE_CHECKING:
     from recwiz_tok.readers import write_corpus as write_corpus
     from recwiz_tok.recipes import Recipe as Recipe
     from recwiz_tok.recipes import Source as Source
-    from recwiz_tok.sample import sample_folder as sample_folder
 
 # Each is imported on first use, so that the command starts without NumPy, transformers or torch.
 _MODULES = {
-    "catalog": ["Catalog"],
-    "corpus": ["Corpus", "Dialogue", "Mention", "Turn"],
+    "data.catalog": ["Catalog"],
+    "data.corpus": ["Corpus", "Dialogue", "Mention", "Turn"],
     "errors": ["InputError", "RecwizError", "StoreError", "UnknownEntityWarning"],
     "generation": ["CatalogLogitsProcessor"],
-    "graph": ["Graph"],
+    "data.graph": ["Graph"],
     "hf.tokenizer": ["BaseTokenizer"],
-    "items": ["Items"],
+    "data.item_styles": ["Items"],
     "linking": ["Linker"],
-    "markup": ["escape"],
+    "data.markup": ["escape"],
     "metrics": ["RankingMetrics"],
     "prepared": ["Prepared", "load_prepared"],
     "readers": ["read_corpora", "read_corpus", "write_corpus"],
     "recipes": ["Recipe", "Source"],
-    "sample": ["sample_folder"],
+    "data.sample": ["sample_folder"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 # The processor needs torch, which `import *` must not.

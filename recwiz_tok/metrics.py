@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, Ragged, owners
 

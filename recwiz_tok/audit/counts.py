@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.corpus import ASSISTANT, Corpus
+from recwiz_tok.data.corpus import ASSISTANT, Corpus
+from recwiz_tok.data.example_rules import RULES, select_examples
 from recwiz_tok.errors import InputError
-from recwiz_tok.examples import RULES, select_examples
 from recwiz_tok.ragged import Array
 
 _LISTED = 20

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from recwiz_tok.audit.counts import summary_rows
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Corpus, Turn
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus, Turn
 from recwiz_tok.ragged import Array
 
 _SAMPLES, _SAMPLE_TURNS, _SHOWN_CHARACTERS, _BARS = 3, 30, 1_000, 40

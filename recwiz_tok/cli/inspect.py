@@ -6,15 +6,15 @@ import argparse
 import os
 from pathlib import Path
 
-from recwiz_tok import saved
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
-from recwiz_tok.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.audit.tokens import view_of, view_of_text
+from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.data.markup import name_in, split_tags
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
-from recwiz_tok.markup import name_in, split_tags
+from recwiz_tok.pipeline import saved
 from recwiz_tok.prepared import load_prepared
-from recwiz_tok.view import view_of, view_of_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         args.tokenizer = [str(home) for home in (folder, folder.parent) if (home / saved.KWARGS).exists()][:1]
         if not args.tokenizer:
             raise InputError(f"{args.what} has no tokenizer beside it; give the one that made it as --tokenizer")
-    choice = Choice.of(args)
+    choice = ChosenTokenizer.of(args)
     if choice.stored and args.catalog:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
     parts = [] if is_store else split_tags(args.what)

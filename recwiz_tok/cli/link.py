@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.corpus import Corpus
+from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking import Linker
 from recwiz_tok.readers import expand_sources, iter_blocks, write_corpus

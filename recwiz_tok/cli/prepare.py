@@ -13,17 +13,17 @@ from typing import Any
 from tqdm import tqdm
 
 from recwiz_tok import __version__
-from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
+from recwiz_tok.audit.tokens import view_of
+from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
+from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
+from recwiz_tok.data.sample import sample_folder
 from recwiz_tok.errors import InputError
+from recwiz_tok.pipeline.parallel import InProcesses, Inputs, Mapper, in_this_process, write_stores
 from recwiz_tok.prepared import Prepared
-from recwiz_tok.prepared.store import Manifest
+from recwiz_tok.prepared.store import StoreManifest
 from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_output, open_output
 from recwiz_tok.readers import ReadOptions, expand_sources
-from recwiz_tok.sample import sample_folder
-from recwiz_tok.streaming import InProcesses, Inputs, Mapper, in_this_process, write_stores
 from recwiz_tok.terminal import printable
-from recwiz_tok.view import view_of
 
 _SPLIT = re.compile(r"(?<![a-z])(train|valid|val|dev|test|eval)(?:ing|ation|uation)?(?:set|data)?(?![a-z])")
 _NAMED = re.compile(r"(\w[\w-]*)=(.+)")
@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> None:
     options = read_options(args)
     inputs = Inputs(_splits(args.files, options), options, max(int(args.shard_mb * 2**20), 1))
     check_output(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite)
-    choice, catalog = Choice.of(args), read_catalog(args)
+    choice, catalog = ChosenTokenizer.of(args), read_catalog(args)
     if choice.stored and catalog is not None:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
 
@@ -129,7 +129,7 @@ def run(args: argparse.Namespace) -> None:
         print(f"\nexample 0\n{view_of(pipeline, Prepared.of(sample), 0).brief()}")
 
 
-def _summary(where: str, manifest: Manifest) -> list[str]:
+def _summary(where: str, manifest: StoreManifest) -> list[str]:
     summary, examples = manifest.summary, sum(entry.rows for entry in manifest.shards)
     lines = [
         f"{where}: {examples:,} examples from {summary.dialogues:,} dialogues ({summary.turns:,} turns)",

@@ -9,9 +9,9 @@ from typing import Any
 
 from recwiz_tok.audit import audit, render_page
 from recwiz_tok.audit.counts import summary_rows
-from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.tokenizer_options import Choice, add_tokenizer_arguments
-from recwiz_tok.corpus import Corpus
+from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
+from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.readers import expand_sources, read_corpora
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     # Otherwise `stats --html train.jsonl test.jsonl` would write over the first file.
     if args.html and args.html.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
-    choice = Choice.of(args) if args.recipe or args.tokenizer else None
+    choice = ChosenTokenizer.of(args) if args.recipe or args.tokenizer else None
     if choice and not args.html:
         raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
     options = read_options(args)
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     print(json.dumps(report, indent=2) if args.json else _as_text(report))
 
 
-def _stream_lengths(choice: Choice, corpora: list[Corpus]) -> dict[str, tuple[Any, int | None]]:
+def _stream_lengths(choice: ChosenTokenizer, corpora: list[Corpus]) -> dict[str, tuple[Any, int | None]]:
     """For each stream, its examples' lengths before truncation, and its limit."""
     pipeline = choice.pipeline(corpora[0].catalog, lambda: corpora[:1])
     shard = pipeline.with_options(truncation=False).run(Corpus.concat(corpora))

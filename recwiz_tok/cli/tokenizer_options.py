@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from recwiz_tok import hub, saved
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Corpus
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.example_rules import RULES
+from recwiz_tok.data.item_styles import STYLES
 from recwiz_tok.errors import InputError
-from recwiz_tok.examples import RULES
-from recwiz_tok.items import STYLES
-from recwiz_tok.pipeline import Pipeline
+from recwiz_tok.files import hub
+from recwiz_tok.pipeline import saved
+from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.recipes import RECIPES, declare
 
 _RECIPE_OPTIONS = ("items", "codes", "words", "concepts", "system_prompt", "loss_on_context")
@@ -64,7 +65,7 @@ def _given(args: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 
 @dataclass
-class Choice:
+class ChosenTokenizer:
     """The tokenizer that the options name. One that is saved and unchanged is used without transformers."""
 
     args: argparse.Namespace
@@ -72,7 +73,7 @@ class Choice:
     tokenizer: Any = None
 
     @classmethod
-    def of(cls, args: argparse.Namespace) -> Choice:
+    def of(cls, args: argparse.Namespace) -> ChosenTokenizer:
         """Reads a saved tokenizer's list of files, and refuses options that cannot apply. It builds nothing."""
         if not args.recipe and not args.tokenizer:
             raise InputError("choose a --recipe, or give a --tokenizer")
@@ -110,7 +111,7 @@ class Choice:
         )
 
     def _build(self, catalog: Catalog | None, train: Callable[[], Iterable[Corpus]], changes: dict[str, Any]) -> Any:
-        from recwiz_tok.hf.recipe_setup import load_by_name
+        from recwiz_tok.hf.from_recipe import load_by_name
         from recwiz_tok.hf.tokenizer import BaseTokenizer
 
         args = self.args

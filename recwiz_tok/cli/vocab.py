@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from recwiz_tok import vocab
-from recwiz_tok.cli.reading import add_reading_arguments, read_catalog, read_options
+from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import staged
 from recwiz_tok.files.text import Lines
 from recwiz_tok.terminal import printable
-from recwiz_tok.vocab.training import MODEL_TYPES
+from recwiz_tok.vocab.spm_train import MODEL_TYPES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from recwiz_tok.encoders.stream import Frame
+from recwiz_tok.data.markup import unescape
+from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Encoded, Field, Job
-from recwiz_tok.markup import unescape
 from recwiz_tok.ragged import Array, owners
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.columns import Column, Sequences
 
 

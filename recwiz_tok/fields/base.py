@@ -11,13 +11,13 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from recwiz_tok.corpus import Corpus
-from recwiz_tok.encoders.stream import Stream
-from recwiz_tok.engine import Engine
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.example_rules import Examples
+from recwiz_tok.data.markup import BOS, EOS, SEP
+from recwiz_tok.encoding.engine import Engine
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.examples import Examples
-from recwiz_tok.fields.script import containing, edit
-from recwiz_tok.markup import BOS, EOS, SEP
+from recwiz_tok.fields.model_text import containing, edit
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners, ranges
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 from recwiz_tok.tensors.shaping import IGNORED, Options

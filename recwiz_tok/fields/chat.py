@@ -10,16 +10,16 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from recwiz_tok.corpus import ASSISTANT, ROLES, USER, Corpus
-from recwiz_tok.encoders.base import Places
-from recwiz_tok.encoders.stream import Frame, Stream
+from recwiz_tok.data.corpus import ASSISTANT, ROLES, USER, Corpus
+from recwiz_tok.data.example_rules import Examples
+from recwiz_tok.data.markup import escape, unescape
+from recwiz_tok.encoding.backends.base import CharRanges
+from recwiz_tok.encoding.stream import Frame, Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.examples import Examples
 from recwiz_tok.fields.base import Field, Job, covered, ignored
 from recwiz_tok.fields.chat_template import ChatTemplate
-from recwiz_tok.markup import escape, unescape
 from recwiz_tok.ragged import Array, Ragged, offsets_of, owners
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
 from recwiz_tok.tensors.shaping import IGNORED, Shape
 
@@ -135,8 +135,8 @@ class _Rows:
         closings = [text for text, _ in written]
         if generate:
             return Windows.chain(*earlier, Windows.of(self.encoder.encode(closings))), None
-        answers = Places.of([spans if self.learns_all else spans[-1:] for _, spans in written])
-        tokens, spans = self.encoder.cover(closings, answers)
+        answers = CharRanges.of([spans if self.learns_all else spans[-1:] for _, spans in written])
+        tokens, spans = self.encoder.encode_with_spans(closings, answers)
         closing = Windows.of(Ragged(tokens.values.astype(np.int32), tokens.offsets))
         labels = closing.onto(np.where(covered(spans, len(closing.values)), closing.values, IGNORED))
         return Windows.chain(*earlier, closing), Windows.chain(*map(ignored, earlier), labels)

@@ -20,11 +20,11 @@ from jinja2 import nodes
 from jinja2.ext import loopcontrols
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from recwiz_tok.corpus import ASSISTANT, ROLES, USER
-from recwiz_tok.encoders.guarded import Controls
-from recwiz_tok.encoders.stream import Stream
+from recwiz_tok.data.corpus import ASSISTANT, ROLES, USER
+from recwiz_tok.encoding.guard import Controls
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields.script import containing
+from recwiz_tok.fields.model_text import containing
 
 PLACEHOLDER = f"message{secrets.token_hex(8)}"
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")

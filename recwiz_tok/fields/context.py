@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from recwiz_tok.encoders.stream import Frame, Stream
-from recwiz_tok.examples import Examples
+from recwiz_tok.data.example_rules import Examples
+from recwiz_tok.data.markup import SEP
+from recwiz_tok.encoding.stream import Frame, Stream
 from recwiz_tok.fields.base import Encoded, Field, Job, constant, ignored
-from recwiz_tok.fields.script import write_items
-from recwiz_tok.fields.windowing import Runs, by_example, by_turn
-from recwiz_tok.markup import SEP
+from recwiz_tok.fields.model_text import write_items
+from recwiz_tok.fields.turn_windows import Runs, by_example, by_turn
 from recwiz_tok.ragged import Array
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 from recwiz_tok.tensors.shaping import IGNORED, Shape

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from recwiz_tok.fields.base import Field, Job
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.columns import Column, Scalars, Sequences, Windows
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from recwiz_tok.encoders.stream import Frame
+from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.fields.base import Field, Job
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 
 

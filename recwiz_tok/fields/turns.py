@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from recwiz_tok.corpus import USER, Corpus
-from recwiz_tok.encoders.base import Places
-from recwiz_tok.encoders.stream import Frame
+from recwiz_tok.data.corpus import USER, Corpus
+from recwiz_tok.encoding.backends.base import CharRanges
+from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.fields.base import Field, Job, covered
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, offsets_of, owners
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.columns import Column, Grid, Scalars, Sequences, Windows
 from recwiz_tok.tensors.shaping import Shape
 
@@ -63,8 +63,8 @@ class Turns(Field, frozen=True):
         if self.own_frame:
             frame = Frame((stream.special_id("bos_token"),), (stream.special_id("eos_token"),))
         is_item = script.is_item
-        places = Places(owners(script.mention_offsets)[is_item], script.starts[is_item], script.ends[is_item])
-        tokens, spans = stream.encoder.cover(script.texts, places)
+        places = CharRanges(owners(script.mention_offsets)[is_item], script.starts[is_item], script.ends[is_item])
+        tokens, spans = stream.encoder.encode_with_spans(script.texts, places)
         whole = Windows.of(tokens)
         kept = whole.keep(None if shape.max_length is None else max(shape.max_length - len(frame), 0), last=False)
         note = f"truncated: turns of {self.key} over {shape.max_length} tokens lost their end"

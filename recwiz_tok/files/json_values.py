@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recwiz_tok import limits
 from recwiz_tok.errors import InputError
+from recwiz_tok.files import limits
 from recwiz_tok.files.text import count_line_ends, wrong_encoding
 
 # What decoding raises on bad input. ValueError covers InputError and UnicodeError.

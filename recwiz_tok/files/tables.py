@@ -11,13 +11,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recwiz_tok import limits
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.columns import Wanted, cell_text, find_columns, plain_name
+from recwiz_tok.files import limits
+from recwiz_tok.files.cells import Wanted, cell_text, find_columns, plain_name
 from recwiz_tok.files.text import Lines, check_document_size, check_growth, reading, record_too_long
 
 # A row's number, its cells, and what is wrong with it if anything is.
-Row = tuple[int, Sequence[Any], str | None]
+TableRow = tuple[int, Sequence[Any], str | None]
 
 _HEADER_WITHIN_ROWS = 30
 _DELIMITERS = ",\t;|"
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 
     header: list[str]
     columns: dict[str, int]
-    rows: Iterator[Row]
+    rows: Iterator[TableRow]
     unit: str
     done: Callable[[], float]
 
@@ -64,7 +64,7 @@ def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str |
     return _below_header(path, rows, wanted, "line", lambda: lines.done)
 
 
-def delimited_rows(lines: Lines, delimiter: str) -> Iterator[Row]:
+def delimited_rows(lines: Lines, delimiter: str) -> Iterator[TableRow]:
     """The rows of CSV text. After a stray quote, reading goes on from the next line."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
     source = iter(lines)
@@ -110,7 +110,7 @@ def _is_blank(cells: Iterable[Any]) -> bool:
     return not any(cell.strip() if isinstance(cell, str) else cell is not None for cell in cells)
 
 
-def _below_header(path: Path, rows: Iterator[Row], wanted: Wanted, unit: str, done: Callable[[], float]) -> Table:
+def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: str, done: Callable[[], float]) -> Table:
     rows = (row for row in rows if row[2] or not _is_blank(row[1]))
     head = list(islice(rows, _HEADER_WITHIN_ROWS))
     place = _header_of((cells for _, cells, _ in head), wanted)[1]
@@ -122,7 +122,7 @@ def _below_header(path: Path, rows: Iterator[Row], wanted: Wanted, unit: str, do
         if names.count(names[column]) > 1:
             raise InputError(f"{path}, {unit} {head[place][0]}: two columns are called {header[column]!r}")
 
-    def body() -> Iterator[Row]:
+    def body() -> Iterator[TableRow]:
         for number, cells, problem in chain(head[place + 1 :], rows):
             if len(cells) != len(header):
                 # A workbook's cells cannot slip, and its rows end at their last value.
@@ -159,7 +159,7 @@ def _parquet(path: Path, wanted: Wanted) -> Table:
         check_growth(path, packed, sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)))
     number = 0
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         nonlocal number
         unpacked = 0
         with _damage_reported(path, "Parquet"), file:
@@ -180,7 +180,7 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
-    def rows(name: str) -> Iterator[Row]:
+    def rows(name: str) -> Iterator[TableRow]:
         with _damage_reported(path, "an xlsx workbook"):
             # Some programs record a wrong size, which would cut the sheet short.
             book[name].reset_dimensions()
@@ -219,7 +219,7 @@ def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: s
     columns = find_columns(header, wanted)
     header += [key for key in optional if key not in columns and plain_name(key) in wanted[key]]
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[TableRow]:
         for number, record in chain(head, records):
             if isinstance(record, dict):
                 yield number, list(map(record.get, header)), None

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recwiz_tok import limits
 from recwiz_tok.errors import InputError
+from recwiz_tok.files import limits
 
 _PIECE_BYTES = 2**16
 

@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from transformers import LogitsProcessor
 
-from recwiz_tok.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
+from recwiz_tok.generation.beam_state import Run, starting_states
 from recwiz_tok.generation.free_text import CodedItems, MarkedItems
 from recwiz_tok.generation.grammar import Grammar
 from recwiz_tok.generation.masking import BANNED, Masker
-from recwiz_tok.generation.run import Run, starting_states
+from recwiz_tok.generation.single_item import WholeAnswer
 from recwiz_tok.generation.speller import Speller
 from recwiz_tok.generation.trie import NEVER
-from recwiz_tok.generation.whole_answer import WholeAnswer
 from recwiz_tok.ragged import Array
 
-Rows = Iterable[Iterable[int]]
+IdRows = Iterable[Iterable[int]]
 
 
 class CatalogLogitsProcessor(LogitsProcessor):
@@ -55,7 +55,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
         *,
         markers: Sequence[str] | None = None,
         free_text: bool = False,
-        exclude: Rows | None = None,
+        exclude: IdRows | None = None,
         no_repeat: bool = False,
         max_new_tokens: int | None = None,
         end_token: str | int | None = None,
@@ -82,14 +82,14 @@ class CatalogLogitsProcessor(LogitsProcessor):
             raise InputError(f"no item fits in max_new_tokens={max_new_tokens}; raise it to {shortest} or more")
         self._begin(exclude)
 
-    def _begin(self, exclude: Rows | None) -> None:
+    def _begin(self, exclude: IdRows | None) -> None:
         self._blocked = None if exclude is None else [*map(self._grammar.trie.forms_of, _rows(exclude, "exclude"))]
         if self._blocked == []:
             raise InputError("exclude has no rows; give a list of ids for each prompt, or None")
         self._masker = Masker()
         self.reset()
 
-    def excluding(self, exclude: Rows | None) -> CatalogLogitsProcessor:
+    def excluding(self, exclude: IdRows | None) -> CatalogLogitsProcessor:
         """An independent processor with `exclude` replaced. It shares the tokenized catalogue, so it is cheap."""
         other = copy.copy(self)
         other._begin(exclude)
@@ -128,7 +128,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
         possible = (scores[0] > BANNED).nonzero()
         return len(possible) == 1 and int(possible) in self._grammar.openers
 
-    def entity_ids(self, sequences: Rows, prompt_length: int) -> list[list[int]]:
+    def entity_ids(self, sequences: IdRows, prompt_length: int) -> list[list[int]]:
         """For each row that `generate` returned, the items of its answer in order: never a cut or excluded one.
 
         Args:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.catalog import Catalog, as_entity_id
+from recwiz_tok.data.catalog import Catalog, as_entity_id
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.trie import Form
 from recwiz_tok.ragged import Array

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from recwiz_tok.encoders.base import Places
+from recwiz_tok.encoding.backends.base import CharRanges
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import covered
 from recwiz_tok.fields.chat_template import PLACEHOLDER, align, end_of_turn, has_generation_tags
@@ -33,7 +33,7 @@ def _untagged(owner: BaseTokenizer, conversation: Any) -> tuple[Conversation, li
             spoken.append((message, "content", message.get("role")))
     texts = [holder[key] for holder, key, _ in spoken]
     if calls.linker is not None:
-        from recwiz_tok.engine.linked import link_turns
+        from recwiz_tok.linking.tagged import link_turns
 
         turns = [at for at, (_, _, role) in enumerate(spoken) if role != "system"]
         for at, text in zip(turns, link_turns([texts[at] for at in turns], calls.linker), strict=True):
@@ -104,8 +104,8 @@ def apply_chat_template(
     out: dict[str, Any] = {}
     shape = plan.shapes[0]
     if return_assistant_tokens_mask:
-        answers = Places.of([_answers(owner, *pair, options) for pair in zip(conversations, texts, strict=True)])
-        tokens, spans = stream.encoder.cover(texts, answers)
+        answers = CharRanges.of([_answers(owner, *pair, options) for pair in zip(conversations, texts, strict=True)])
+        tokens, spans = stream.encoder.encode_with_spans(texts, answers)
         plan.add_ids(shape, tokens, out)
         marks = shape.truncate(Windows.of(Ragged(covered(spans, len(tokens.values)), tokens.offsets)))
         plan.add_column(Sequences("assistant_masks", marks, shape.mask_layout), out)

@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf.runtime import Runtime
 from recwiz_tok.hf.wrapped import Tokenizers

@@ -13,11 +13,14 @@ import transformers
 from tokenizers import Tokenizer
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok import hub, sample, saved, vocab
-from recwiz_tok.catalog import Catalog, as_entity_id
+from recwiz_tok import vocab
+from recwiz_tok.data import sample
+from recwiz_tok.data.catalog import Catalog, as_entity_id
 from recwiz_tok.errors import InputError, RecwizError, StoreError
+from recwiz_tok.files import hub
 from recwiz_tok.hf.saving import OPTION_DEFAULTS
 from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.pipeline import saved
 from recwiz_tok.recipes import Recipe
 
 # What AutoTokenizer and `pipeline` pass along for their own use.
@@ -168,7 +171,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
     return tokenizer
 
 
-def _reapply(tokenizer: Any, manifest: saved.Manifest, given: dict[str, Any]) -> None:
+def _reapply(tokenizer: Any, manifest: saved.TokenizerManifest, given: dict[str, Any]) -> None:
     """A subclass's constructor may have set its own defaults over what was saved."""
     for name in OPTION_DEFAULTS.keys() & manifest.options.keys() - given.keys():
         setattr(tokenizer, name, manifest.options[name])

@@ -13,7 +13,7 @@ from transformers.tokenization_utils_base import BatchEncoding
 from recwiz_tok.hf.plan import ENTITIES, encoding_of
 from recwiz_tok.hf.wrapped import is_composite
 from recwiz_tok.prepared.collator import columns_of, gathered, pad_columns
-from recwiz_tok.tensors.blocks import NESTED, Layout, flatten, nest
+from recwiz_tok.tensors.batch import NESTED, Layout, flatten, nest
 from recwiz_tok.tensors.shaping import IGNORED, SPANS, Options, span_layout, stream_layout
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import BatchEncoding
 
-from recwiz_tok.encoders.stream import Stream
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, Ragged, lengths_of
-from recwiz_tok.tensors.blocks import converter
+from recwiz_tok.tensors.batch import converter
 from recwiz_tok.tensors.columns import Sequences, Windows
 from recwiz_tok.tensors.shaping import Options, Shape
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from typing import TYPE_CHECKING, Any
 
-from recwiz_tok.engine import Engine
-from recwiz_tok.engine.tags import TagReader
+from recwiz_tok.data.item_styles import Items
+from recwiz_tok.encoding.engine import Engine
+from recwiz_tok.encoding.tags import TagReader
 from recwiz_tok.hf.wrapped import signature, stream_of
-from recwiz_tok.items import Items
-from recwiz_tok.saved import make_linker
+from recwiz_tok.pipeline.saved import make_linker
 
 if TYPE_CHECKING:
-    from recwiz_tok.hf.calls import Calls
+    from recwiz_tok.hf.call import Calls
     from recwiz_tok.hf.tokenizer import BaseTokenizer
 
 
@@ -40,7 +40,7 @@ class Runtime:
             return self.calls
 
     def _build(self, owner: BaseTokenizer) -> Calls:
-        from recwiz_tok.hf.calls import Calls
+        from recwiz_tok.hf.call import Calls
 
         # A subclass may have kept a wrapped tokenizer since before it was pickled.
         self.lent |= type(owner).__module__ != "recwiz_tok.hf.tokenizer"

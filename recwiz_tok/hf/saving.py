@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from tokenizers import Tokenizer
 
-from recwiz_tok import hub, saved
-from recwiz_tok.encoders.config import Config
+from recwiz_tok.encoding.definition import Definition
 from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.files import hub
 from recwiz_tok.files.atomic import remove, staged, write_bytes, writing
 from recwiz_tok.hf.wrapped import is_composite
+from recwiz_tok.pipeline import saved
 
 if TYPE_CHECKING:
     from recwiz_tok.hf.tokenizer import BaseTokenizer
@@ -90,7 +91,7 @@ def _save_wrapped(tokenizer: Any, stream: Any, folder: Path) -> saved.Wrapped:
     tokenizer.init_kwargs = {key: value for key, value in tokenizer.init_kwargs.items() if key not in local}
     if (backend := vars(tokenizer).get("_tokenizer")) is not None:
         definition = "tokenizer.json"
-        config = Config(exact := backend.to_str())
+        config = Definition(exact := backend.to_str())
         if len(config.added) > _MANY_ADDED_TOKENS:
             # transformers loads added tokens one by one, so it gets a copy without most of them.
             definition, named = saved.BACKEND, set(tokenizer.all_special_tokens)
@@ -147,7 +148,7 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
 
         replaced = saved.digest(kwargs_path.read_bytes()) if kwargs_path.is_file() else None
         options = {name: getattr(owner, name) for name in OPTION_DEFAULTS}
-        manifest = saved.Manifest(
+        manifest = saved.TokenizerManifest(
             saved.VERSION,
             class_name(owner),
             folder.name,

@@ -11,31 +11,31 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Corpus, Dialogue, Turn
-from recwiz_tok.encoders.stream import marker_texts
-from recwiz_tok.engine.tags import TagReader
+from recwiz_tok.audit.tokens import View, view_of, view_of_text
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.data.item_styles import Items
+from recwiz_tok.data.markup import BOS, EOS, SEP
+from recwiz_tok.encoding.stream import marker_texts
+from recwiz_tok.encoding.tags import TagReader
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf import chat, loading, saving
-from recwiz_tok.hf.calls import Calls, merge_flat
+from recwiz_tok.hf.call import Calls, merge_flat
 from recwiz_tok.hf.forwarding import Forwarding
-from recwiz_tok.hf.hooked import Hooked
+from recwiz_tok.hf.from_recipe import recipe_tokenizers
+from recwiz_tok.hf.overrides import Hooked
 from recwiz_tok.hf.padding import pad as _pad
 from recwiz_tok.hf.plan import ENTITIES, encoding_of
-from recwiz_tok.hf.recipe_setup import recipe_tokenizers
 from recwiz_tok.hf.runtime import Runtime
 from recwiz_tok.hf.wrapped import Tokenizers, is_composite
-from recwiz_tok.items import Items
-from recwiz_tok.markup import BOS, EOS, SEP
-from recwiz_tok.pipeline import Pipeline, as_source
+from recwiz_tok.pipeline.prepare import Pipeline, as_source
+from recwiz_tok.pipeline.saved import KWARGS, make_linker
 from recwiz_tok.prepared import Collator, Prepared
 from recwiz_tok.readers import read_corpus
 from recwiz_tok.recipes import Recipe, declare
 from recwiz_tok.recipes.recipe import default_recipe
-from recwiz_tok.saved import KWARGS, make_linker
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 from recwiz_tok.tensors.shaping import Options
-from recwiz_tok.view import View, view_of, view_of_text
 
 if TYPE_CHECKING:
     from recwiz_tok.generation import CatalogLogitsProcessor
@@ -361,7 +361,7 @@ class BaseTokenizer(Forwarding):
 
     def decode_turn(self, ids: Any) -> Turn:
         """One generated answer as text with titles, and the catalogue ids that it mentions."""
-        from recwiz_tok.hf.decoding import TurnDecoder
+        from recwiz_tok.generation.decoding import TurnDecoder
 
         calls, recipe = self._calls(), self.recipe
         copies = any(getattr(field, "target_key", None) for field in recipe.fields) if recipe else False

@@ -11,11 +11,11 @@ from typing import Any
 from transformers.tokenization_utils_base import LARGE_INTEGER, PreTrainedTokenizerBase
 from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
-from recwiz_tok.encoders.base import Encoder
-from recwiz_tok.encoders.guarded import Controls, GuardedEncoder
-from recwiz_tok.encoders.stream import Frame, Settings, Stream
+from recwiz_tok.encoding.backends.base import Encoder
+from recwiz_tok.encoding.backends.delegated import OwnCallEncoder, PiecewiseEncoder
+from recwiz_tok.encoding.guard import Controls, GuardedEncoder
+from recwiz_tok.encoding.stream import Frame, Settings, Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.hf.own_call import OwnCallEncoder, PiecewiseEncoder
 
 _ATTRIBUTES = (
     "model_max_length", "padding_side", "truncation_side", "split_special_tokens", "chat_template", "_pad_token_type_id"

@@ -2,6 +2,6 @@
 
 from recwiz_tok.linking.answers import listed_titles
 from recwiz_tok.linking.linker import Linker
-from recwiz_tok.linking.resolving import Candidate
+from recwiz_tok.linking.titles import Candidate
 
 __all__ = ["Candidate", "Linker", "listed_titles"]

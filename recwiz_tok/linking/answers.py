@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from recwiz_tok.linking.names import YEAR
+from recwiz_tok.linking.name_forms import YEAR
 
 # A number counts only with its punctuation, and not in "2001: A Space Odyssey", "3:10 to Yuma" or "2.0".
 _NUMBERING = re.compile(

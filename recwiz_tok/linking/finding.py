@@ -7,9 +7,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, repeat
 
-from recwiz_tok.corpus import Mention
-from recwiz_tok.linking.choosing import choose, end_of
-from recwiz_tok.linking.evidence import Evidence
+from recwiz_tok.data.corpus import Mention
+from recwiz_tok.linking.disambiguate import choose, end_of
+from recwiz_tok.linking.features import Evidence
 from recwiz_tok.linking.index import START_LENGTH, NameIndex
 from recwiz_tok.linking.lexicon import CAPITAL, CASELESS, LOWER, Lexicon
 from recwiz_tok.linking.model import Model

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from recwiz_tok.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.linking.memo import Memo
-from recwiz_tok.linking.names import FULL, SUBTITLE, parse_name
+from recwiz_tok.linking.name_forms import FULL, SUBTITLE, parse_name
 from recwiz_tok.linking.words import ARTICLES, NUMBER_END, fold, split_words, word_keys, words_of
 
 # `NameIndex.starts` holds the beginnings of keys up to this length.

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Corpus, Mention
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus, Mention
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking.answers import list_entries, listed_titles
 from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
 from recwiz_tok.linking.passage import History
-from recwiz_tok.linking.resolving import SURE, Candidate, rank_candidates
+from recwiz_tok.linking.titles import SURE, Candidate, rank_candidates
 from recwiz_tok.ragged import lengths_of, offsets_of, owners
 
 

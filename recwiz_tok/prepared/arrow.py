@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recwiz_tok.ragged import Array, offsets_of
-from recwiz_tok.tensors.blocks import Block, cutter
+from recwiz_tok.tensors.batch import Padded, cutter
 
 _MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
 
@@ -26,7 +26,7 @@ def _nested(rows: list[Array], like: Array) -> Any:
     return values
 
 
-def to_table(blocks: Mapping[str, Block], rows: int) -> Any:
+def to_table(blocks: Mapping[str, Padded], rows: int) -> Any:
     columns = {}
     for key, (array, sizes, layout) in blocks.items():
         if array.dtype == object:

@@ -11,10 +11,10 @@ import numpy as np
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, offsets_of, ranges
-from recwiz_tok.tensors.blocks import converter, cutter
+from recwiz_tok.tensors.batch import converter, cutter
 
 if TYPE_CHECKING:
-    from recwiz_tok.prepared.data import Prepared
+    from recwiz_tok.prepared.dataset import Prepared
 
 # Shards are shuffled, and then the examples of this many at a time, so that few files are in use at once.
 _SHARDS_MIXED = 16

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.blocks import Layout, converter, cutter, flatten, stack, whole
+from recwiz_tok.tensors.batch import Layout, converter, cutter, flatten, stack, whole
 from recwiz_tok.tensors.shaping import SPANS
 
 if TYPE_CHECKING:
-    from recwiz_tok.prepared.data import Prepared
+    from recwiz_tok.prepared.dataset import Prepared
 
 
 class Selection:
@@ -33,7 +33,7 @@ def _only_row(batch: dict[str, Any]) -> dict[str, Any]:
     return {key: _only_row(value) if isinstance(value, dict) else value[0] for key, value in batch.items()}
 
 
-class Row(Mapping[str, Any]):
+class LazyRow(Mapping[str, Any]):
     __slots__ = ("number", "selection")
 
     def __init__(self, selection: Selection, number: int) -> None:
@@ -65,7 +65,7 @@ def gathered(rows: Sequence[Any], return_tensors: str | None) -> dict[str, Any] 
     return whole(selection.data.gather(indices), len(rows), converter(return_tensors))
 
 
-def collate_for_torch(rows: Sequence[Row], **_: Any) -> dict[str, Any]:
+def collate_for_torch(rows: Sequence[LazyRow], **_: Any) -> dict[str, Any]:
     """What a `DataLoader` with no `collate_fn` calls."""
     return rows[0].selection.data.collator()(rows)
 

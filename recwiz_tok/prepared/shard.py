@@ -12,9 +12,9 @@ import xxhash
 
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.blocks import Block, Layout
+from recwiz_tok.tensors.batch import Layout, Padded
 from recwiz_tok.tensors.columns import Column, Grid, Sequences
-from recwiz_tok.tensors.windows import narrow
+from recwiz_tok.tensors.pad import narrow
 
 _MAGIC, _ALIGNMENT, _CHECKSUM = b"RECWIZ01", 64, 16
 _TYPES = ("|u1", "<u2", "|i1", "<i2", "<i4", "<i8")
@@ -53,7 +53,7 @@ class Shard(msgspec.Struct):
     def layouts(self) -> dict[str, Layout]:
         return {key: layout for column in self.columns for key, layout in column.layouts().items()}
 
-    def gather(self, rows: Array) -> dict[str, Block]:
+    def gather(self, rows: Array) -> dict[str, Padded]:
         return {key: block for column in self.columns for key, block in column.gather(rows).items()}
 
     def lengths(self, key: str | None) -> Array:

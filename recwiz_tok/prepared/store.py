@@ -12,14 +12,14 @@ import xxhash
 
 from recwiz_tok.errors import StoreError
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of, damaged
-from recwiz_tok.tensors.blocks import Layout
+from recwiz_tok.tensors.batch import Layout
 
 MANIFEST, SHARDS = "prepared.json", "shards"
 VERSION = 1
 SHARD_NAME = re.compile(r"\d+-[0-9a-f]+\.bin")
 
 
-class Entry(msgspec.Struct, frozen=True):
+class ShardEntry(msgspec.Struct, frozen=True):
     """What is known of a shard without opening it."""
 
     rows: int
@@ -29,9 +29,9 @@ class Entry(msgspec.Struct, frozen=True):
     checksum: str = ""
 
 
-class Manifest(msgspec.Struct):
+class StoreManifest(msgspec.Struct):
     layouts: dict[str, Layout]
-    shards: list[Entry]
+    shards: list[ShardEntry]
     summary: Summary
     made_by: str
 
@@ -49,7 +49,7 @@ class _Envelope(_Version):
     content: msgspec.Raw
 
 
-def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> Manifest:
+def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> StoreManifest:
     path = folder / MANIFEST
     if not path.is_file():
         if splits := sorted(found.parent.name for found in folder.glob(f"*/{MANIFEST}")):
@@ -64,7 +64,7 @@ def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> Manifest:
         envelope = msgspec.json.decode(data, type=_Envelope)
         if xxhash.xxh3_128_hexdigest(bytes(envelope.content)) != envelope.checksum:
             raise damaged(path, "its checksum does not match")
-        manifest = msgspec.json.decode(envelope.content, type=Manifest)
+        manifest = msgspec.json.decode(envelope.content, type=StoreManifest)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise damaged(path, str(error)) from None
     for entry in manifest.shards:
@@ -74,7 +74,7 @@ def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> Manifest:
     return manifest
 
 
-def _check(path: Path, entry: Entry) -> tuple[int, int]:
+def _check(path: Path, entry: ShardEntry) -> tuple[int, int]:
     try:
         status = path.stat()
     except FileNotFoundError:
@@ -89,12 +89,12 @@ class StoredShards:
 
     MOST_OPEN = 64
 
-    def __init__(self, folder: Path, entries: list[Entry]) -> None:
+    def __init__(self, folder: Path, entries: list[ShardEntry]) -> None:
         self.folder, self._entries = folder, entries
         self._open: dict[int, Shard] = {}
         self._verified: dict[int, tuple[int, int]] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Path, list[Entry]]]:
+    def __reduce__(self) -> tuple[type, tuple[Path, list[ShardEntry]]]:
         return StoredShards, (self.folder, self._entries)
 
     def __getitem__(self, number: int) -> Shard:

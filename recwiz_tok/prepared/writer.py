@@ -13,7 +13,7 @@ from typing import Any
 from recwiz_tok.errors import StoreError
 from recwiz_tok.files.atomic import remove, write_bytes, writing
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
-from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, Entry, Manifest
+from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, ShardEntry, StoreManifest
 
 # What a writer may replace: one store, or all that the command writes. Anything else is never deleted.
 ONE_STORE = re.compile(rf"{re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|\..*\.partial)|(.*/)?\.DS_Store")
@@ -26,7 +26,7 @@ def is_url(target: object) -> bool:
     return "://" in str(target)
 
 
-class Output:
+class Destination:
     """A folder being written. Names are relative to it, with forward slashes."""
 
     def __init__(self, root: Path) -> None:
@@ -65,7 +65,7 @@ class Output:
             self._delete(name)
 
 
-class _RemoteOutput(Output):
+class _RemoteDestination(Destination):
     def __init__(self, url: str) -> None:
         import fsspec
 
@@ -101,12 +101,12 @@ def _check_replaceable(
 def check_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> None:
     """Refuse a target that may not be written, before any work is done for it."""
     if is_url(target):
-        names = _RemoteOutput(str(target)).names()
+        names = _RemoteDestination(str(target)).names()
         finished = any(name.endswith(MANIFEST) for name in names)
     elif Path(target).exists() and not Path(target).is_dir():
         raise StoreError(f"{target} is a file; name a folder")
     else:
-        names = Output(Path(target)).names()
+        names = Destination(Path(target)).names()
         finished = bool(names)
         if names and not any(name.endswith(MANIFEST) for name in names):
             raise StoreError(f"{target} holds {min(names)} and no prepared data; choose another folder")
@@ -114,14 +114,14 @@ def check_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overw
 
 
 @contextmanager
-def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> Iterator[Output]:
+def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> Iterator[Destination]:
     """Work goes into a hidden folder beside a local target, which takes its place at the end.
 
     A URL has no rename, so there the manifests, which are written last, are what makes data appear.
     """
     check_output(target, ours, overwrite=overwrite)
     if is_url(target):
-        remote = _RemoteOutput(str(target))
+        remote = _RemoteDestination(str(target))
         yield remote
         with writing(target):
             remote.drop_stale()
@@ -144,7 +144,7 @@ def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwr
             if old.exists() and not final.exists():
                 old.rename(final)
             work.mkdir(exist_ok=True)
-        output = Output(work)
+        output = Destination(work)
         yield output
         check_output(target, ours, overwrite=overwrite)
         with writing(target):
@@ -166,9 +166,9 @@ def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwr
 class StoreWriter:
     """Collects the shards of one store, in any order."""
 
-    def __init__(self, output: Output, folder: str = "") -> None:
+    def __init__(self, output: Destination, folder: str = "") -> None:
         self._output, self._folder = output, folder
-        self._entries: dict[int, Entry] = {}
+        self._entries: dict[int, ShardEntry] = {}
         self._summaries: dict[int, Summary] = {}
         self._layouts: Any = {}
         self._made_by = ""
@@ -178,7 +178,7 @@ class StoreWriter:
 
     def _record(self, number: int, name: str, content: bytes, *, verify: bool) -> None:
         shard = Shard.from_bytes(content, name, verify=verify)
-        self._entries[number] = Entry(
+        self._entries[number] = ShardEntry(
             shard.rows, shard.widest(), posixpath.basename(name), len(content), checksum_of(content)
         )
         self._summaries[number] = shard.summary
@@ -204,7 +204,9 @@ class StoreWriter:
             self.add(0, "0", empty.to_bytes())
         order = sorted(self._entries)
         summary = sum(map(self._summaries.__getitem__, order), Summary())
-        self.manifest = Manifest(self._layouts, list(map(self._entries.__getitem__, order)), summary, self._made_by)
+        self.manifest = StoreManifest(
+            self._layouts, list(map(self._entries.__getitem__, order)), summary, self._made_by
+        )
         self._output.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
 
     def first_examples(self) -> Shard | None:

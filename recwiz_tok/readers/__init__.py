@@ -1,11 +1,11 @@
 """Dialogue files, data frames and records, read into a `Corpus`."""
 
+from recwiz_tok.data.entity_refs import merge_catalogs
 from recwiz_tok.readers.blocks import Block, iter_blocks
-from recwiz_tok.readers.entities import merge_catalogs
+from recwiz_tok.readers.discover import expand_sources
 from recwiz_tok.readers.options import FORMATS, ReadOptions
-from recwiz_tok.readers.sources import expand_sources
-from recwiz_tok.readers.whole import read_corpora, read_corpus
-from recwiz_tok.readers.writing import write_corpus
+from recwiz_tok.readers.read import read_corpora, read_corpus
+from recwiz_tok.readers.write import write_corpus
 
 __all__ = [
     "FORMATS",

@@ -12,17 +12,17 @@ from itertools import chain, filterfalse, starmap
 from pathlib import Path
 from typing import Any
 
-from recwiz_tok import limits
-from recwiz_tok.catalog import Catalog
-from recwiz_tok.corpus import Corpus
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.entity_refs import DerivedCatalog, Entity
 from recwiz_tok.errors import InputError
+from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths
 from recwiz_tok.files.text import iter_chunks, record_too_long
-from recwiz_tok.readers.draft import Draft, Layout, RowError, bind_all, derive_catalog
-from recwiz_tok.readers.entities import DerivedCatalog, Entity
-from recwiz_tok.readers.formats import READERS
+from recwiz_tok.readers.builder import Draft, FileLayout, RowError, bind_all, derive_catalog
+from recwiz_tok.readers.containers import Record, RecordStream, file_records
 from recwiz_tok.readers.options import ReadOptions
-from recwiz_tok.readers.records import Record, Records, file_records
+from recwiz_tok.readers.registry import READERS
 
 # Parsing is markedly faster while a block's objects fit the processor's cache, so larger blocks are read in parts.
 BLOCK_BYTES = 2**19
@@ -48,7 +48,7 @@ class Block:
     """Some dialogues of one source, still unparsed. The sizes of a file's blocks add up to its size."""
 
     source: str
-    layout: Layout
+    layout: FileLayout
     unit: str
     # JSON lines and the number of the first, or records and the number of each.
     data: bytes | Sequence[bytes]
@@ -140,7 +140,7 @@ def iter_blocks(
         counted = reached
 
 
-def gather(source: str, records: Records, block_bytes: int) -> Iterator[tuple[Block, float]]:
+def gather(source: str, records: RecordStream, block_bytes: int) -> Iterator[tuple[Block, float]]:
     """Records in blocks, each with the share of the source that ends with it."""
     held: list[Record] = []
     size = 0

@@ -6,11 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from recwiz_tok import limits
+from recwiz_tok.data.names import one_spaced
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.names import one_spaced
+from recwiz_tok.files import limits
 
-Span = tuple[int | None, int | None]
+LabelSpan = tuple[int | None, int | None]
 
 _QUALIFIER = re.compile(r" ?\([^()]*\)$")
 # Letters and digits of the scripts that put spaces between words.
@@ -35,7 +35,7 @@ def _occurrences(form: str, text: str) -> Iterator[int]:
         yield match.start()
 
 
-def locate(text: str, names: Sequence[str], taken: Sequence[Span] = ()) -> list[Span]:
+def locate(text: str, names: Sequence[str], taken: Sequence[LabelSpan] = ()) -> list[LabelSpan]:
     """A span of whole words for each name, ignoring case and a final "(year)"; (None, None) if there is none.
 
     Spans overlap neither each other nor `taken`, and longer names choose first.
@@ -53,7 +53,7 @@ def locate(text: str, names: Sequence[str], taken: Sequence[Span] = ()) -> list[
         if not form.isascii():
             forms += [unicodedata.normalize(way, words) for way in ("NFC", "NFD") for words in forms]
         wanted += [(words, place) for words in dict.fromkeys(forms) if words]
-    spans: list[Span] = [(None, None)] * len(names)
+    spans: list[LabelSpan] = [(None, None)] * len(names)
     searches = {form: _occurrences(form, text) for form, _ in wanted}
     for form, place in sorted(wanted, key=lambda pair: -len(pair[0])):
         if spans[place][0] is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.columns import Wanted, prefer
+from recwiz_tok.files.cells import Wanted, prefer
 
 FORMATS = ("redial", "inspired", "opendialkg", "durecdial", "crslab", "chat", "tagged", "table")
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from recwiz_tok.data.item_styles import Items, distinct_codes
 from recwiz_tok.errors import InputError
-from recwiz_tok.items import Items, distinct_codes
-from recwiz_tok.recipes.models import RECIPES
+from recwiz_tok.recipes.builtin import RECIPES
 from recwiz_tok.recipes.recipe import Recipe, Source
 
 __all__ = ["RECIPES", "Items", "Recipe", "Source"]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import msgspec
 
+from recwiz_tok.data.item_styles import Items
 from recwiz_tok.fields import AnyField, Context, Entities
-from recwiz_tok.items import Items
 
 
 class Source(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recwiz_tok.encoders.stream import Frame
+from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.ragged import Array, Ragged, offsets_of, owners, ranges
-from recwiz_tok.tensors.blocks import Block, Layout
-from recwiz_tok.tensors.windows import narrow, pad_windows
+from recwiz_tok.tensors.batch import Layout, Padded
+from recwiz_tok.tensors.pad import narrow, pad_windows
 
 Rows = Array | slice
 
@@ -135,9 +135,9 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
                     row[at:at] = [layout.pad or 0] * (width - len(row))
         return rows
 
-    def gather(self, rows: Rows) -> dict[str, Block]:
+    def gather(self, rows: Rows) -> dict[str, Padded]:
         arrays, sizes = self.arrays(rows)
-        return {key: Block(arrays[key], sizes[:, None], layout) for key, layout in self.layouts().items()}
+        return {key: Padded(arrays[key], sizes[:, None], layout) for key, layout in self.layouts().items()}
 
 
 class _OneOutput(msgspec.Struct, omit_defaults=True):
@@ -156,8 +156,8 @@ class Scalars(_OneOutput, tag="scalars"):
 
     values: np.ndarray
 
-    def gather(self, rows: Rows) -> dict[str, Block]:
-        return {self.key: Block(self.values[rows], None, self.layout)}
+    def gather(self, rows: Rows) -> dict[str, Padded]:
+        return {self.key: Padded(self.values[rows], None, self.layout)}
 
 
 class Spans(_OneOutput, tag="spans"):
@@ -169,14 +169,14 @@ class Spans(_OneOutput, tag="spans"):
     kept_lengths: np.ndarray
     frame_length: int
 
-    def gather(self, rows: Rows) -> dict[str, Block]:
+    def gather(self, rows: Rows) -> dict[str, Padded]:
         positions, starts, counts = self.mentions.select(rows)
         example = np.repeat(np.arange(len(counts)), counts)
         spans = positions[ranges(starts, counts)].astype(np.int64) - self.kept_starts[rows][example, None]
         whole = (spans[:, 0] >= 0) & (spans[:, 0] < spans[:, 1]) & (spans[:, 1] <= self.kept_lengths[rows][example])
         array = np.full((len(counts), self.layout.width_for(int(counts.max(initial=0))), 2), -1)
         array[example[whole], ranges(0 * counts, counts)[whole]] = spans[whole] + self.frame_length
-        return {self.key: Block(array, counts[:, None], self.layout)}
+        return {self.key: Padded(array, counts[:, None], self.layout)}
 
 
 class Grid(_OneOutput, tag="grid"):
@@ -192,7 +192,7 @@ class Grid(_OneOutput, tag="grid"):
     def compact(self) -> Grid:
         return msgspec.structs.replace(self, turns=self.turns.compact())
 
-    def gather(self, rows: Rows) -> dict[str, Block]:
+    def gather(self, rows: Rows) -> dict[str, Padded]:
         counts = self.counts[rows].astype(np.int64)
         arrays, lengths = self.turns.arrays(ranges(self.first[rows].astype(np.int64), counts))
         at = owners(offsets_of(counts)), ranges(0 * counts, counts)
@@ -202,7 +202,7 @@ class Grid(_OneOutput, tag="grid"):
         for key, layout in self.layouts().items():
             grid = np.full((len(counts), *sizes.max(axis=0, initial=0)), layout.pad or 0, arrays[key].dtype)
             grid[at] = arrays[key]
-            blocks[key] = Block(grid, sizes, layout)
+            blocks[key] = Padded(grid, sizes, layout)
         return blocks
 
 
@@ -213,11 +213,11 @@ class Records(_OneOutput, tag="records"):
     # Whether an example is its one value and not a list.
     single: bool = False
 
-    def gather(self, rows: Rows) -> dict[str, Block]:
+    def gather(self, rows: Rows) -> dict[str, Padded]:
         values, starts, lengths = self.windows.select(rows)
         texts = (values[start : start + length].tobytes()[:-1] for start, length in zip(starts, lengths, strict=True))
         decoded = (msgspec.json.decode(text if self.single else b"[%b]" % text) for text in texts)
-        return {self.key: Block(np.fromiter(decoded, object, len(starts)), None, self.layout)}
+        return {self.key: Padded(np.fromiter(decoded, object, len(starts)), None, self.layout)}
 
 
 def json_rows(values: list[Any]) -> Ragged:

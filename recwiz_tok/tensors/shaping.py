@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from recwiz_tok.encoders.stream import Frame, Settings
+from recwiz_tok.encoding.stream import Frame, Settings
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.blocks import Convert, Layout
+from recwiz_tok.tensors.batch import Convert, Layout
 from recwiz_tok.tensors.columns import Sequences, Spans, Types, Windows
 
 SPANS = "entity_spans"

@@ -3,9 +3,9 @@
 from recwiz_tok.vocab.classes import TOKENIZER_CLASSES
 from recwiz_tok.vocab.command_layout import CommandToken
 from recwiz_tok.vocab.commands import CommandLayoutWarning, with_command_tokens
-from recwiz_tok.vocab.conversion import from_sentencepiece
-from recwiz_tok.vocab.replacement import replace_last_token
-from recwiz_tok.vocab.training import train_sentencepiece
+from recwiz_tok.vocab.replace_token import replace_last_token
+from recwiz_tok.vocab.spm_convert import from_sentencepiece
+from recwiz_tok.vocab.spm_train import train_sentencepiece
 from recwiz_tok.vocab.words import word_tokenizer
 
 __all__ = [

@@ -13,7 +13,7 @@ from transformers.utils import cached_file
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.vocab.classes import TOKENIZER_CLASSES
 from recwiz_tok.vocab.command_layout import TYPE_TOKENS, CommandToken, TokenTable
-from recwiz_tok.vocab.layered import LayeredTokenizer, Row
+from recwiz_tok.vocab.layered import IdsAndSpans, LayeredTokenizer
 from recwiz_tok.vocab.sources import read_json_object
 
 _TEXT_FOLDER = "text"
@@ -68,7 +68,7 @@ class CommandTokenizer(LayeredTokenizer):
     def _text_vocab(self) -> dict[str, int]:
         return self.text_tokenizer.get_vocab()
 
-    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[Row]:
+    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[IdsAndSpans]:
         encoded = self.text_tokenizer(
             texts,
             add_special_tokens=False,

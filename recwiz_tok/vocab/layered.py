@@ -16,11 +16,11 @@ from transformers.utils import PaddingStrategy
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.vocab.added_tokens import AddedTokenFinder
-from recwiz_tok.vocab.windows import windows
+from recwiz_tok.vocab.overflow import windows
 
-Span = tuple[int, int]
+CharSpan = tuple[int, int]
 # Ids, and their character spans if those were asked for.
-Row = tuple[list[int], list[Span]]
+IdsAndSpans = tuple[list[int], list[CharSpan]]
 
 _STUB = "tokenization_recwiz_vocab"
 # Where AutoTokenizer does not know a class, it builds a plain tokenizer from any of these without a word.
@@ -43,7 +43,7 @@ class LayeredTokenizer(PythonBackend):
     def _text_vocab(self) -> dict[str, int]:
         raise NotImplementedError
 
-    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[Row]:
+    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[IdsAndSpans]:
         raise NotImplementedError
 
     def _decode_text(self, ids: list[int], skip_special_tokens: bool) -> str:
@@ -75,7 +75,7 @@ class LayeredTokenizer(PythonBackend):
         self._update_total_vocab_size()
         return size - before
 
-    def _encode_rows(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[Row]:
+    def _encode_rows(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[IdsAndSpans]:
         """Added tokens are found first; all the text between them goes to the encoder in one call."""
         if split_special_tokens not in self._finders:
             tokens = (item for item in self._tokens_to_find() if not (split_special_tokens and item[1].special))
@@ -129,11 +129,11 @@ class LayeredTokenizer(PythonBackend):
         sequences = list(chain.from_iterable(samples))
         if is_split_into_words:
             words = iter(self._encode_rows(list(chain.from_iterable(sequences)), return_offsets_mapping, split))
-            encoded: Iterator[Row] = (_joined([next(words) for _ in sequence]) for sequence in sequences)
+            encoded: Iterator[IdsAndSpans] = (_joined([next(words) for _ in sequence]) for sequence in sequences)
         else:
             encoded = iter(self._encode_rows(sequences, return_offsets_mapping, split))
 
-        rows: list[list[Row]] = []
+        rows: list[list[IdsAndSpans]] = []
         owners: list[int] = []
         limit = None if truncation_strategy == "do_not_truncate" else max_length
         for index, sample in enumerate(samples):
@@ -256,7 +256,7 @@ def _samples(text: Any, text_pair: Any, is_split_into_words: bool) -> tuple[list
     return samples, batched
 
 
-def _joined(parts: list[Row]) -> Row:
+def _joined(parts: list[IdsAndSpans]) -> IdsAndSpans:
     if len(parts) == 1:
         return parts[0]
     return [id for ids, _ in parts for id in ids], [span for _, spans in parts for span in spans]

@@ -7,8 +7,8 @@ from typing import Any
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.vocab.classes import TOKENIZER_CLASSES
-from recwiz_tok.vocab.conversion import from_sentencepiece
 from recwiz_tok.vocab.sources import read_json_object
+from recwiz_tok.vocab.spm_convert import from_sentencepiece
 
 
 def load_tokenizer(source: Any) -> Any:

@@ -10,9 +10,9 @@ from tokenizers import AddedToken
 
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files.atomic import write_bytes
-from recwiz_tok.vocab.conversion import USER_DEFINED
-from recwiz_tok.vocab.layered import LayeredTokenizer, Row, Span
-from recwiz_tok.vocab.model_store import read_model
+from recwiz_tok.vocab.layered import CharSpan, IdsAndSpans, LayeredTokenizer
+from recwiz_tok.vocab.spm_convert import USER_DEFINED
+from recwiz_tok.vocab.spm_files import read_model
 
 # Not "tokenizer.model", which transformers would convert by itself.
 _MODEL_FILE = "pieces.spm"
@@ -46,7 +46,7 @@ class SentencePieceTokenizer(LayeredTokenizer):
         # Cutting the text at a user-defined symbol would put a word mark after it. SentencePiece finds those.
         return [item for item in super()._tokens_to_find() if item[1].content not in self._user_symbols]
 
-    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[Row]:
+    def _encode_texts(self, texts: list[str], with_offsets: bool, split_special_tokens: bool) -> list[IdsAndSpans]:
         form = "offset_mapping" if with_offsets else int
         try:
             if len(texts) < _THREADED_BATCH:
@@ -59,7 +59,7 @@ class SentencePieceTokenizer(LayeredTokenizer):
             return [(row["ids"], self._spread_over_bytes(row["ids"], row["offsets"])) for row in rows]
         return [(ids, []) for ids in rows]
 
-    def _spread_over_bytes(self, ids: list[int], spans: list[Span]) -> list[Span]:
+    def _spread_over_bytes(self, ids: list[int], spans: list[CharSpan]) -> list[CharSpan]:
         """SentencePiece gives a character's span to its last byte alone; `tokenizers` gives it to each."""
         if self._byte_fallback:
             for index in reversed(range(len(ids) - 1)):

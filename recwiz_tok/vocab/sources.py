@@ -7,8 +7,8 @@ from typing import Any
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import parse_json
+from recwiz_tok.files.limits import MAX_DOCUMENT_BYTES
 from recwiz_tok.files.text import reading
-from recwiz_tok.limits import MAX_DOCUMENT_BYTES
 
 # Every id below the largest takes memory, whether or not it has a token.
 MAX_TOKEN_ID = 10_000_000

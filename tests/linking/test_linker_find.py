@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from recwiz_tok import Catalog, Corpus, Dialogue, InputError, Linker, Mention, Turn
 from recwiz_tok.linking import linker as linker_module
 from recwiz_tok.linking import memo
-from recwiz_tok.linking.evidence import Evidence
+from recwiz_tok.linking.features import Evidence
 
 NAMES = [
     *("It (2017)", "Up (2009)", "Matrix, The (1999)", "Avengers: Endgame (2019)", "Frozen (2013)", "Frozen II (2019)"),

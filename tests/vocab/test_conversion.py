@@ -112,7 +112,7 @@ def test_user_symbols_are_text_and_control_symbols_are_special(fast, small_model
 
 
 def test_symbols_are_read_from_the_pieces(small_model, tmp_path):
-    from recwiz_tok.vocab.model_store import read_model
+    from recwiz_tok.vocab.spm_files import read_model
 
     model = read_model(small_model())
     model.trainer_spec.ClearField("user_defined_symbols")

@@ -1,0 +1,304 @@
+"""Dialogues without markup, stored in columns. `Dialogue`, `Turn` and `Mention` are views made on demand."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, pairwise
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.errors import InputError
+from recwiz_tok.files.limits import MAX_TURNS
+from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
+
+ROLES = ("user", "assistant")
+USER, ASSISTANT = range(2)
+
+
+class Mention(NamedTuple):
+    """An entity in a turn. `start` and `end` count characters; both are None if the text does not name it."""
+
+    start: int | None
+    end: int | None
+    entity_id: int
+    confidence: float = 1.0
+
+
+class Turn(NamedTuple):
+    """One speaker's consecutive messages. `info` holds what the source knows, a list for each key."""
+
+    role: str
+    text: str
+    mentions: Sequence[Mention] = ()
+    info: Mapping[str, Sequence[Any]] | None = None
+
+
+class Dialogue(NamedTuple):
+    turns: Sequence[Turn]
+    id: str | None = None
+    system_prompt: str | None = None
+    info: Mapping[str, Any] | None = None
+
+
+def _merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
+    merged: dict[str, list[Any]] = {}
+    for part in parts:
+        for key, values in (part or {}).items():
+            merged.setdefault(key, []).extend(values)
+    return merged or None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """A sequence of dialogues over one catalogue. Get one from `read_corpus` or `Corpus.from_dialogues`.
+
+    Within a turn, mentions with a span come first, in text order, and do not overlap.
+    """
+
+    catalog: Catalog
+    # For each dialogue.
+    turn_offsets: Array
+    dialogue_ids: list[str | None]
+    system_prompts: list[str | None]
+    # An entry may be a function that gives the mapping, so that a reader need not decode what few callers want.
+    dialogue_info: list[Any]
+    # For each turn.
+    texts: list[str]
+    roles: Array
+    turn_info: list[Any]
+    mention_offsets: Array
+    # For each mention; a start and end of -1 mean no span.
+    starts: Array
+    ends: Array
+    entity_ids: Array
+    confidences: Array
+    # What reading left out: counts by reason, and mentions by the name that the catalogue lacks.
+    notes: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+    # For each mention, whether the source says that it is no item. None if the source never says so.
+    not_items: Array | None = None
+
+    @property
+    def is_item(self) -> Array:
+        """For each mention. The catalogue decides, unless it counts everything as an item and the source does not."""
+        if self.not_items is not None and len(self.catalog.item_ids) == len(self.catalog):
+            return ~self.not_items
+        return self.catalog.is_item(self.entity_ids)
+
+    @classmethod
+    def from_dialogues(cls, dialogues: Iterable[Dialogue], catalog: Catalog | None = None) -> Corpus:
+        """Check and store dialogues, merging each speaker's consecutive messages."""
+        dialogues = list(dialogues)
+        turns = [turn for dialogue in dialogues for turn in dialogue.turns]
+        if strange := {turn.role for turn in turns} - set(ROLES):
+            raise InputError(f"a turn's role must be 'user' or 'assistant', not {strange.pop()!r}")
+        mentions = [mention for turn in turns for mention in turn.mentions]
+        corpus = cls(
+            catalog=Catalog() if catalog is None else catalog,
+            turn_offsets=offsets_of([len(dialogue.turns) for dialogue in dialogues]),
+            dialogue_ids=[dialogue.id for dialogue in dialogues],
+            system_prompts=[dialogue.system_prompt for dialogue in dialogues],
+            dialogue_info=[dialogue.info for dialogue in dialogues],
+            texts=[turn.text for turn in turns],
+            roles=np.array([turn.role == "assistant" for turn in turns], np.int8),
+            turn_info=[turn.info for turn in turns],
+            mention_offsets=offsets_of([len(turn.mentions) for turn in turns]),
+            starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
+            ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
+            entity_ids=np.array([m.entity_id for m in mentions], np.int64),
+            confidences=np.array([m.confidence for m in mentions], np.float64),
+        )
+        corpus.catalog.rows(corpus.entity_ids)
+        return corpus.merged()
+
+    def merged(self) -> Corpus:
+        """For columns filled with a row for each message: check them, and join each speaker's run with spaces."""
+        message = owners(self.mention_offsets)
+        corpus = self._in_text_order(message)
+        corpus._check_spans()
+        opens = np.ones(self.num_turns + 1, bool)
+        opens[1:-1] = self.roles[1:] != self.roles[:-1]
+        opens[self.turn_offsets] = True
+        turn_offsets = offsets_of(opens)[self.turn_offsets]
+        if (longest := np.diff(turn_offsets).max(initial=0)) > MAX_TURNS:
+            raise InputError(f"a dialogue has {longest:,} turns; the limit is {MAX_TURNS:,}")
+        if opens.all():
+            return corpus
+
+        bounds, turn_of = np.flatnonzero(opens), np.cumsum(opens) - 1
+        texts, info = (list(compress(column, opens.tolist())) for column in (self.texts, self.turn_info))
+        runs, has_info = np.flatnonzero(np.diff(bounds) > 1), any(self.turn_info)
+        for turn, first, end in zip(runs.tolist(), bounds[runs].tolist(), bounds[runs + 1].tolist(), strict=True):
+            texts[turn] = " ".join(filter(None, self.texts[first:end]))
+            if has_info:
+                info[turn] = _merged_info(self.turn_info[first:end])
+        lengths = lengths_of(self.texts)
+        position = offsets_of(lengths + (lengths > 0))
+        shift = np.where(corpus.starts < 0, 0, position[message] - position[bounds[turn_of[message]]])
+        return replace(
+            corpus,
+            turn_offsets=turn_offsets,
+            texts=texts,
+            roles=self.roles[bounds[:-1]],
+            turn_info=info,
+            mention_offsets=self.mention_offsets[bounds],
+            starts=corpus.starts + shift,
+            ends=corpus.ends + shift,
+        )._in_text_order(turn_of[message])
+
+    def _in_text_order(self, turn_of_mention: Array) -> Corpus:
+        place = np.where(self.starts == -1, np.iinfo(np.int64).max, self.starts)
+        if not ((turn_of_mention[1:] == turn_of_mention[:-1]) & (place[1:] < place[:-1])).any():
+            return self
+        return replace(self, **self._mention_columns(np.lexsort((place, turn_of_mention))))
+
+    def _check_spans(self) -> None:
+        if not self.num_mentions:
+            return
+        turn = owners(self.mention_offsets)
+        placed = (self.starts != -1) | (self.ends != -1)
+        bad = (self.starts < 0) | (self.starts >= self.ends) | (self.ends > lengths_of(self.texts)[turn])
+        bad[1:] |= (turn[1:] == turn[:-1]) & (self.starts[1:] < self.ends[:-1])
+        for index in np.flatnonzero(bad & placed)[:1]:
+            raise InputError(
+                f"the mention at {self.starts[index]}:{self.ends[index]} of {self.texts[turn[index]][:80]!r} "
+                "is empty, outside the text, or overlaps another"
+            )
+
+    @classmethod
+    def concat(cls, parts: Sequence[Corpus]) -> Corpus:
+        """Several corpora over one catalogue, as one."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.from_dialogues([])
+        if any(part.catalog != parts[0].catalog for part in parts):
+            raise InputError("these corpora have different catalogues; move them to one with `with_catalog`")
+        columns: dict[str, Any] = {}
+        for name, first in vars(parts[0]).items():
+            values = [getattr(part, name) for part in parts]
+            if name == "not_items":
+                marks = [np.zeros(p.num_mentions, bool) if p.not_items is None else p.not_items for p in parts]
+                columns[name] = np.concatenate(marks) if any(value is not None for value in values) else None
+            elif name.endswith("_offsets"):
+                columns[name] = offsets_of(np.concatenate([np.diff(offsets) for offsets in values]))
+            elif isinstance(first, np.ndarray):
+                columns[name] = np.concatenate(values)
+            elif isinstance(first, list):
+                columns[name] = list(chain.from_iterable(values))
+            elif isinstance(first, Counter):
+                columns[name] = sum(values, Counter())
+        return cls(parts[0].catalog, **columns)
+
+    def select(self, indices: Sequence[int] | Array) -> Corpus:
+        """These dialogues, in this order."""
+        rows = np.arange(len(self))[np.asarray(indices, np.int64)]
+        turn_counts = np.diff(self.turn_offsets)[rows]
+        turns = ranges(self.turn_offsets[rows], turn_counts)
+        mention_counts = np.diff(self.mention_offsets)[turns]
+        mentions = ranges(self.mention_offsets[turns], mention_counts)
+
+        def pick(at: Array, *names: str) -> dict[str, Any]:
+            return {name: list(map(getattr(self, name).__getitem__, at.tolist())) for name in names}
+
+        return Corpus(
+            self.catalog,
+            turn_offsets=offsets_of(turn_counts),
+            roles=self.roles[turns],
+            mention_offsets=offsets_of(mention_counts),
+            **pick(rows, "dialogue_ids", "system_prompts", "dialogue_info"),
+            **pick(turns, "texts", "turn_info"),
+            **self._mention_columns(mentions),
+        )
+
+    def fingerprints(self) -> list[bytes]:
+        """A digest of each dialogue's words, blind to case and spacing. Copies of a dialogue share one."""
+        return [
+            hashlib.blake2b(
+                " ".join(" \0 ".join(self.texts[first:end]).casefold().split()).encode(errors="surrogatepass"),
+                digest_size=16,
+            ).digest()
+            for first, end in pairwise(self.turn_offsets.tolist())
+        ]
+
+    def split(self, *shares: float, seed: int = 0) -> tuple[Corpus, ...]:
+        """Divide the dialogues at random, as in `train, valid, test = corpus.split(0.8, 0.1, 0.1)`.
+
+        Copies of a dialogue stay together, and who goes where does not depend on the order of the corpus.
+        """
+        if len(shares) < 2 or not all(share > 0 for share in shares) or abs(sum(shares) - 1) > 1e-6:
+            raise InputError(f"give two or more shares above 0 that add up to 1, such as 0.9, 0.1; not {shares}")
+        lots = [hashlib.blake2b(b"%d:%b" % (seed, mark), digest_size=8).digest() for mark in self.fingerprints()]
+        numbers = np.frombuffer(b"".join(lots), ">u8")
+        ranks = np.searchsorted(np.sort(numbers), numbers)
+        parts = np.searchsorted(np.round(np.cumsum(shares[:-1]) * len(self)), ranks, side="right")
+        return tuple(self.select(np.flatnonzero(parts == part)) for part in range(len(shares)))
+
+    def _mention_columns(self, keep: Array) -> dict[str, Any]:
+        names = ("starts", "ends", "entity_ids", "confidences", *["not_items"] * (self.not_items is not None))
+        return {name: getattr(self, name)[keep] for name in names}
+
+    def with_catalog(self, catalog: Catalog) -> Corpus:
+        """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""
+        if catalog is self.catalog:
+            return self
+        return self.with_ids(self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name)
+
+    def with_ids(self, ids: Array, catalog: Catalog, old_name: Callable[[int], str]) -> Corpus:
+        """With a new id for each mention. One of -1 drops the mention, and counts it in `unknown` by its old name."""
+        known = ids >= 0
+        columns = self._mention_columns(known)
+        columns["entity_ids"] = ids[known]
+        return replace(
+            self,
+            catalog=catalog,
+            mention_offsets=offsets_of(known)[self.mention_offsets],
+            unknown=self.unknown + Counter(map(old_name, self.entity_ids[~known].tolist())),
+            **columns,
+        )
+
+    def __len__(self) -> int:
+        return len(self.dialogue_ids)
+
+    @property
+    def num_turns(self) -> int:
+        return len(self.texts)
+
+    @property
+    def num_mentions(self) -> int:
+        return len(self.entity_ids)
+
+    def __repr__(self) -> str:
+        return f"Corpus({len(self):,} dialogues, {self.num_turns:,} turns, {self.num_mentions:,} mentions)"
+
+    def turn(self, index: int) -> Turn:
+        """A turn by its number in the whole corpus."""
+        columns = self._mention_columns(np.arange(*self.mention_offsets[index : index + 2]))
+        columns.pop("not_items", None)
+        mentions = tuple(
+            Mention(None, None, *rest) if start < 0 else Mention(start, end, *rest)
+            for start, end, *rest in zip(*(column.tolist() for column in columns.values()), strict=True)
+        )
+        return Turn(ROLES[self.roles[index]], self.texts[index], mentions, self.turn_info[index])
+
+    def info(self, dialogue: int) -> Mapping[str, Any] | None:
+        """What the source knows about a dialogue."""
+        info = self.dialogue_info[dialogue]
+        return info() if callable(info) else info
+
+    @overload
+    def __getitem__(self, index: int) -> Dialogue: ...
+    @overload
+    def __getitem__(self, index: slice) -> Corpus: ...
+    def __getitem__(self, index: int | slice) -> Dialogue | Corpus:
+        if isinstance(index, slice):
+            return self.select(range(len(self))[index])
+        index = range(len(self))[index]
+        turns = tuple(map(self.turn, range(*self.turn_offsets[index : index + 2])))
+        return Dialogue(turns, self.dialogue_ids[index], self.system_prompts[index], self.info(index))
+
+    def __iter__(self) -> Iterator[Dialogue]:
+        return (self[index] for index in range(len(self)))

@@ -1,0 +1,140 @@
+"""Entities as files name them: finding them in a catalogue, or deriving a catalogue from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.names import OWN_IDS, dbpedia, name_key, redial_aliases
+from recwiz_tok.errors import InputError
+from recwiz_tok.ragged import Array
+
+
+class Entity(NamedTuple):
+    """All that a file says to identify an entity. What it does not say is empty."""
+
+    name: str
+    id: str = ""
+    redial: str = ""
+    dbpedia: str = ""
+    item: bool = True
+
+    @classmethod
+    def named(cls, label: str, item: bool = True) -> Entity:
+        """From a name or a DBpedia URI."""
+        name, uri = dbpedia(label) or (label, "")
+        return cls(name, dbpedia=uri, item=item)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
+
+    @property
+    def number(self) -> int | None:
+        """The id, if it can serve as an entity id as written."""
+        plain = self.id.isdecimal() and len(self.id) < 19 and str(int(self.id)) == self.id
+        return int(self.id) if plain else None
+
+
+def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
+    """Each entity's id in the catalogue, or -1."""
+    own, redial, uris = (catalog.outside_ids.get(source, {}) for source in (OWN_IDS, "redial", "dbpedia"))
+
+    def find(entity: Entity) -> int:
+        name, key, redial_id, uri, _ = entity
+        if key:
+            for found in (own.get(key), entity.number):
+                # An id may come from another catalogue, so a name beside it must agree.
+                if found in catalog.id2entity and (not name or _is_called(catalog, found, name)):
+                    return found
+        found = redial.get(redial_id)
+        if found is None:
+            found = uris.get(uri)
+        if found is None and uri:
+            found = catalog.entity2id.get(uri)
+        if found is None and (name or not key):
+            found = catalog.id_of(name)
+        if found is None and redial_id:
+            found = next(map(catalog.id_of, redial_aliases(name)), None)
+        return -1 if found is None else found
+
+    return np.fromiter(map(find, entities), np.int64, len(entities))
+
+
+def _is_called(catalog: Catalog, entity_id: int, name: str) -> bool:
+    known = catalog.id2entity[entity_id]
+    return known == name or name_key(known) == name_key(name) or name in catalog.aliases.get(entity_id, ())
+
+
+class DerivedCatalog(Catalog):
+    """The catalogue of some entities. It depends on the set alone, and keeps it so that sets can be merged."""
+
+    def __init__(self, entities: Iterable[Entity]) -> None:
+        self._entities = frozenset(entities)
+
+    def __getattr__(self, name: str) -> Any:
+        # A first pass only ships and merges the sets, so the tables are built when first asked for.
+        if name.startswith("_") or "names" in vars(self):
+            raise AttributeError(name)
+        super().__init__(**_catalog_arguments(self._entities))
+        return getattr(self, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (list(map(tuple, self._entities)),)
+
+
+def _unpickle(entities: list[tuple[Any, ...]]) -> DerivedCatalog:
+    return DerivedCatalog(map(Entity._make, entities))
+
+
+def merge_catalogs(catalogs: Iterable[Catalog]) -> Catalog:
+    """Fold what `Block.catalog` gives into the catalogue that `read_corpus` derives from the same files."""
+    entities: set[Entity] = set()
+    for catalog in catalogs:
+        if not isinstance(catalog, DerivedCatalog):
+            raise InputError("merge_catalogs takes what Block.catalog() gives; join others with Catalog.extend")
+        entities |= catalog._entities
+    return Catalog(**_catalog_arguments(entities))
+
+
+def _catalog_arguments(entities: Iterable[Entity]) -> dict[str, Any]:
+    # Entities with the surest keys go first, so that a bare name joins the entity that has it.
+    groups: list[list[Entity]] = []
+    group_of: dict[tuple[str, str], list[Entity]] = {}
+    for entity in sorted(entities, key=lambda e: (not e.id, not e.redial, not e.dbpedia, not e.name, e)):
+        named = (OWN_IDS, entity.id), ("redial", entity.redial), ("dbpedia", entity.dbpedia)
+        keys = [key for key in named if key[1]] + [("name", name_key(entity.name))]
+        if (group := group_of.get(keys[0])) is None:
+            groups.append(group := [])
+        elif entity.id and entity.name and name_key(entity.name) != name_key(group[0].name):
+            raise InputError(
+                f"the entity id {entity.id} is both {group[0].name!r} and {entity.name!r}, so the files come from "
+                "different catalogues; name the one to use with --catalog (catalog=)"
+            )
+        group.append(entity)
+        for key in keys:
+            group_of.setdefault(key, group)
+
+    groups.sort(key=lambda group: group[0])
+    next_id = max((number for group in groups if (number := group[0].number) is not None), default=-1) + 1
+    names: dict[int, str] = {}
+    aliases, items = {}, []
+    outside: dict[str, dict[str, int]] = {OWN_IDS: {}, "redial": {}, "dbpedia": {}}
+    for group in groups:
+        if (entity_id := group[0].number) is None:
+            entity_id, next_id = next_id, next_id + 1
+        name = names[entity_id] = group[0].label
+        others = {entity.name for entity in group} | set(redial_aliases(name) if group[0].redial else ())
+        aliases[entity_id] = sorted(others - {name, ""})
+        if any(entity.item for entity in group):
+            items.append(entity_id)
+        for entity in group:
+            own = entity.id if entity.number is None else ""
+            for table, text in zip(outside.values(), (own, entity.redial, entity.dbpedia), strict=True):
+                if text:
+                    table.setdefault(text, entity_id)
+    ids = sorted(names)
+    return {"names": map(names.get, ids), "ids": ids, "aliases": aliases, "outside_ids": outside, "items": items}

@@ -1,0 +1,79 @@
+"""The example rules: which rows a corpus gives, and which turns each row may see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recwiz_tok.data.corpus import ASSISTANT, Corpus
+from recwiz_tok.errors import InputError
+from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners
+
+RULES = ("dialogue", "every-turn", "respond", "recommend", "recommend-new")
+# These leave no turn out of the input.
+WHOLE_INPUT_RULES = RULES[:2]
+
+
+def check_rule(rule: str) -> str:
+    if rule not in RULES:
+        raise InputError(f"examples={rule!r} is not a rule; choose from {', '.join(RULES)}")
+    return rule
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Row `i` sees turns `first[i]` up to, not including, `end[i]`, numbered through the whole corpus."""
+
+    rule: str
+    first: Array
+    end: Array
+    # The turn that a row is about: its last under `dialogue` and `every-turn`, else the one at `end`.
+    focus: Array
+    # For each turn, the entities to predict there.
+    targets: Ragged
+    # With one row for each target, that target.
+    labels: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    @property
+    def has_response(self) -> bool:
+        """Whether the focus turn lies outside the input."""
+        return self.rule not in WHOLE_INPUT_RULES
+
+    def take(self, rows: Array) -> Examples:
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, first=self.first[rows], end=self.end[rows], focus=self.focus[rows], labels=labels)
+
+    def one_row_per_target(self) -> Examples:
+        targets = self.targets.take(self.focus)
+        return replace(self.take(owners(targets.offsets)), labels=targets.values)
+
+
+def select_examples(corpus: Corpus, rule: str, *, items_only: bool = True, distinct: bool = False) -> Examples:
+    """Apply a rule. Targets are a turn's item mentions, or all its mentions; `distinct` drops repeats in a turn."""
+    check_rule(rule)
+    dialogue = owners(corpus.turn_offsets)
+    targets = Ragged(corpus.entity_ids, corpus.mention_offsets)
+    keep = corpus.is_item if items_only else np.ones(corpus.num_mentions, bool)
+    targets = targets.where(keep & _not_in_earlier_turns(targets, dialogue) if rule == "recommend-new" else keep)
+    if distinct:
+        targets = targets.distinct()
+
+    turn, first = np.arange(corpus.num_turns), corpus.turn_offsets[dialogue]
+    if rule in WHOLE_INPUT_RULES:
+        focus = turn if rule == "every-turn" else turn[turn + 1 == corpus.turn_offsets[dialogue + 1]]
+        return Examples(rule, first[focus], focus + 1, focus, targets)
+    wanted = (corpus.roles == ASSISTANT) & (turn > first)
+    focus = turn[wanted if rule == "respond" else wanted & (targets.lengths > 0)]
+    return Examples(rule, first[focus], focus, focus, targets)
+
+
+def _not_in_earlier_turns(mentions: Ragged, dialogue_of_turn: Array) -> Array:
+    turn = owners(mentions.offsets)
+    new = first_occurrences(dialogue_of_turn[turn], mentions.values)
+    # A repeat within the turn that introduces an entity is still new to the input.
+    pair = turn * len(turn) + np.unique(mentions.values, return_inverse=True)[1]
+    return np.isin(pair, pair[new])

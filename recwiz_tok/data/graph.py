@@ -1,0 +1,147 @@
+"""A knowledge graph over a catalogue's entities, and the arrays that graph networks take."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
+from recwiz_tok.data.graph_files import read_triples
+from recwiz_tok.errors import InputError
+from recwiz_tok.ragged import Array
+
+_POLICIES = ("error", "skip", "extend")
+# Relation numbers size an embedding, so one far beyond any real graph is a wrong column.
+_MAX_RELATION = 2**20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """`triples` is [n, 3]: head id, relation number, tail id; sorted, without repeats. Get one from `from_file`."""
+
+    catalog: Catalog
+    triples: Array
+    relations: list[str]
+    # Triples that `on_unknown="skip"` left out.
+    skipped: int = 0
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        catalog: Catalog | None = None,
+        *,
+        on_unknown: str = "error",
+        encoding: str = "utf-8",
+    ) -> Graph:
+        """Read a table of triples, N-Triples, or JSON: `{head: [[relation, tail]]}` or a list of triples."""
+        triples = list(read_triples(Path(path), encoding))
+        try:
+            return cls.from_triples(triples, catalog, on_unknown=on_unknown)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_triples(
+        cls, triples: Iterable[Sequence[int | str]], catalog: Catalog | None = None, *, on_unknown: str = "error"
+    ) -> Graph:
+        """Heads and tails are ids if all are whole numbers, else names or DBpedia URIs. So are relations.
+
+        Args:
+            catalog: By default derived from the triples.
+            on_unknown: For entities that the catalogue lacks: "error", "skip" their triples, or "extend" a copy
+                of the catalogue with them, as entities that are not items.
+        """
+        if on_unknown not in _POLICIES:
+            raise InputError(f"on_unknown={on_unknown!r} is not one of {', '.join(_POLICIES)}")
+        rows = [tuple(map(str, triple)) for triple in triples]
+        for row in rows:
+            if len(row) != 3 or not all(row):
+                raise InputError(f"expected a head, a relation and a tail, not {str(row)[:120]}")
+        nodes = sorted({node for head, _, tail in rows for node in (head, tail)})
+        by_id = all(node.isdecimal() for node in nodes)
+        entities = [Entity("", node) if by_id else Entity.named(node) for node in nodes]
+        if catalog is None:
+            catalog = merge_catalogs([DerivedCatalog(entities)])
+        ids = look_up(entities, catalog)
+        missing = [entities[place] for place in np.flatnonzero(ids < 0).tolist()]
+        if missing and (on_unknown == "error" or (by_id and on_unknown == "extend")):
+            named = ", ".join(repr(entity.dbpedia or entity.label) for entity in missing[:5])
+            fix = '"skip" leaves their triples out' + ("" if by_id else ', and "extend" adds them')
+            raise InputError(
+                f"the catalogue lacks {len(missing):,} of the graph's {'ids' if by_id else 'entities'}: "
+                f"{named}{', ...' if missing[5:] else ''}; on_unknown={fix}"
+            )
+        if missing and on_unknown == "extend":
+            catalog = catalog.extend(merge_catalogs([DerivedCatalog(e._replace(item=False) for e in missing)]))
+            ids = look_up(entities, catalog)
+
+        id_of = dict(zip(nodes, ids.tolist(), strict=True))
+        number_of, relations = _number_relations({relation for _, relation, _ in rows})
+        table = np.array([(id_of[h], number_of[r], id_of[t]) for h, r, t in rows], np.int64).reshape(-1, 3)
+        known = (table >= 0).all(axis=1)
+        return cls(catalog, _distinct_rows(table[known]), relations, int((~known).sum()))
+
+    def __len__(self) -> int:
+        return len(self.triples)
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self):,} triples, {len(self.relations):,} relations, {len(self.catalog):,} entities)"
+
+    def subgraph(self, around: Corpus | Iterable[int], hops: int = 2) -> Graph:
+        """The triples within `hops` steps, in either direction, of some ids or of a corpus's entities. No id moves."""
+        if hops < 0:
+            raise InputError(f"hops must be 0 or more, not {hops}")
+        if isinstance(around, Corpus):
+            seeds = np.unique(around.entity_ids)
+            if around.catalog is not self.catalog:
+                seeds = around.catalog.translate(seeds, self.catalog)
+                seeds = seeds[seeds >= 0]
+        else:
+            seeds = np.fromiter(around, np.int64)
+        reached = np.zeros(len(self.catalog), bool)
+        reached[self.catalog.rows(seeds)] = True
+        heads, tails = self.catalog.rows(self.triples[:, 0]), self.catalog.rows(self.triples[:, 2])
+        kept = np.zeros(len(self), bool)
+        for _ in range(hops):
+            before, kept = kept, reached[heads] | reached[tails]
+            if np.array_equal(before, kept):
+                break
+            reached[heads[kept]] = reached[tails[kept]] = True
+        return replace(self, triples=self.triples[kept])
+
+    def tensors(self, return_tensors: str = "np", *, inverse_relations: bool = False) -> dict[str, Any]:
+        """`edge_index` [2, n] with each edge in both directions, `edge_type` [n] and `item_ids`, all int64.
+
+        With `inverse_relations`, the way back along relation r has the type `r + len(relations)`.
+        """
+        if return_tensors not in ("np", "pt"):
+            raise InputError(f"return_tensors must be 'np' or 'pt', not {return_tensors!r}")
+        back = self.triples[:, ::-1] + [0, len(self.relations) * inverse_relations, 0]
+        edges = _distinct_rows(np.concatenate([self.triples, back]))
+        arrays = {"edge_index": edges.T[::2], "edge_type": edges[:, 1], "item_ids": self.catalog.item_ids}
+        arrays = {name: np.array(values, np.int64, order="C") for name, values in arrays.items()}
+        if return_tensors == "np":
+            return arrays
+        import torch
+
+        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+
+
+def _distinct_rows(table: Array) -> Array:
+    table = table[np.lexsort(table.T[::-1])]
+    return table[np.diff(table, axis=0, prepend=-1).any(axis=1)]
+
+
+def _number_relations(names: set[str]) -> tuple[dict[str, int], list[str]]:
+    if all(name.isdecimal() and len(name) < 10 and int(name) < _MAX_RELATION for name in names):
+        numbers = {name: int(name) for name in names}
+        return numbers, list(map(str, range(max(numbers.values(), default=-1) + 1)))
+    return {name: number for number, name in enumerate(sorted(names))}, sorted(names)

@@ -1,0 +1,162 @@
+"""Files to stores in bounded memory: blocks are read, encoded on many workers, and written as shards."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Protocol
+
+import xxhash
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.errors import InputError, RecwizError, UnknownEntityWarning
+from recwiz_tok.pipeline.prepare import Pipeline
+from recwiz_tok.prepared.writer import Destination, StoreWriter
+from recwiz_tok.readers import Block, ReadOptions, iter_blocks, merge_catalogs
+
+Progress = Callable[[int], object]
+
+
+class Mapper(Protocol):
+    def __call__(
+        self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each task's key and result, in any order, holding few tasks at a time."""
+
+
+def in_this_process(function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Iterator[tuple[Any, Any]]:
+    return ((key, function(block)) for key, block in tasks)
+
+
+_work: Any = None
+
+
+def _start_worker(function: Callable[[Block], Any]) -> None:
+    global _work
+    _work = function
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+    def leave_with_parent() -> None:
+        parent: Any = multiprocessing.parent_process()
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _do(block: Block) -> Any:
+    return _work(block)
+
+
+@dataclass(frozen=True)
+class InProcesses:
+    workers: int
+
+    def __call__(
+        self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
+    ) -> Iterator[tuple[Any, Any]]:
+        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+        pool = ProcessPoolExecutor(self.workers, context, _start_worker, (function,))
+        running: dict[Future[Any], Any] = {}
+
+        def collect(keep: int) -> Iterator[tuple[Any, Any]]:
+            while len(running) > keep:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+
+        try:
+            for key, block in tasks:
+                running[pool.submit(_do, block)] = key
+                yield from collect(2 * self.workers)
+            yield from collect(0)
+        except BrokenProcessPool:
+            raise RecwizError(
+                "a worker was killed, perhaps for lack of memory; run the command again to resume"
+            ) from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class _Encode:
+    pipeline: Pipeline
+
+    def __call__(self, block: Block) -> bytes:
+        corpus = block.read(self.pipeline.engine.tags.catalog)
+        # The summary counts unknown names.
+        with warnings.catch_warnings(action="ignore", category=UnknownEntityWarning):
+            try:
+                return self.pipeline.run(corpus).to_bytes()
+            except InputError as error:
+                raise InputError(f"{block.source}, from {block.unit} {block.lines[0]}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Dialogue files by split. One split with an empty name makes a single store."""
+
+    splits: Mapping[str, Sequence[Path]]
+    options: ReadOptions
+    block_bytes: int
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in chain(*self.splits.values()))
+
+    def blocks(self, split: str) -> Iterator[Block]:
+        return chain.from_iterable(iter_blocks(path, self.options, self.block_bytes) for path in self.splits[split])
+
+    def corpora(self, split: str, catalog: Catalog | None) -> Iterator[Corpus]:
+        return (block.read(catalog) for block in self.blocks(split))
+
+    def catalog(self, mapper: Mapper, progress: Progress) -> Catalog:
+        """The entities of every split, in a pass of its own."""
+
+        def parts() -> Iterator[Catalog]:
+            for size, part in mapper(Block.catalog, ((b.size, b) for split in self.splits for b in self.blocks(split))):
+                progress(size)
+                yield part
+
+        return merge_catalogs(parts())
+
+
+def write_stores(
+    inputs: Inputs, pipeline: Pipeline, settings: bytes, output: Destination, mapper: Mapper, progress: Progress
+) -> tuple[dict[str, StoreWriter], int]:
+    """Each split's finished store, and how many shards an interrupted run had finished.
+
+    A shard is named after its block and `settings`, so one made from anything else is never taken for it.
+    """
+    writers = {split: StoreWriter(output, split) for split in inputs.splits}
+    salt, reused = xxhash.xxh3_64_intdigest(settings), 0
+
+    def tasks() -> Iterator[tuple[Any, Block]]:
+        nonlocal reused
+        for split, writer in writers.items():
+            for number, block in enumerate(inputs.blocks(split)):
+                digest = xxhash.xxh3_128_hexdigest(pickle.dumps((repr(block.layout), block.data)), salt)
+                if writer.reuse(number, digest):
+                    reused += 1
+                    progress(block.size)
+                else:
+                    yield (split, number, digest, block.size), block
+
+    # Running on nothing checks the options, and builds the encoders once for all forked workers.
+    empty = pipeline.run(Corpus.from_dialogues([], pipeline.engine.tags.catalog))
+    for (split, number, digest, size), content in mapper(_Encode(pipeline), tasks()):
+        writers[split].add(number, digest, content)
+        progress(size)
+    for writer in writers.values():
+        writer.finish(empty)
+    return writers, reused

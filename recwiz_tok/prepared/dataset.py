@@ -1,0 +1,232 @@
+"""`Prepared`: an encoded corpus and its examples."""
+
+from __future__ import annotations
+
+import atexit
+import operator
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.files import hub
+from recwiz_tok.files.atomic import staged
+from recwiz_tok.prepared.batches import Batches
+from recwiz_tok.prepared.collator import Collator, LazyRow, Selection, collate_for_torch
+from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
+from recwiz_tok.prepared.store import MANIFEST, SHARDS, ShardEntry, StoredShards, StoreManifest, read_manifest
+from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, is_url, open_output
+from recwiz_tok.ragged import Array, offsets_of
+from recwiz_tok.tensors.batch import Padded, merge
+from recwiz_tok.tensors.columns import Sequences
+
+# Rows are gathered many batches at a time, as many as keep a block in the processor's cache.
+_BLOCK_CELLS = 2**18
+
+
+class Prepared:
+    """Examples in corpus order. `data[i]` is one, as lists; it also serves as a torch data set."""
+
+    def __init__(self, manifest: StoreManifest, shards: Sequence[Shard] | StoredShards) -> None:
+        self._manifest, self._shards = manifest, shards
+        self.shard_offsets = offsets_of([entry.rows for entry in manifest.shards])
+        self._length = int(self.shard_offsets[-1])
+        widest = max((entry.widest for entry in manifest.shards), default=1)
+        # Each shard in a gather has a fixed cost, which larger blocks spread.
+        self.block_rows = max(min(_BLOCK_CELLS // widest, 2048), 1) * min(len(manifest.shards), 8)
+
+    @classmethod
+    def of(cls, shard: Shard) -> Prepared:
+        return cls(
+            StoreManifest(shard.layouts(), [ShardEntry(shard.rows, shard.widest())], shard.summary, shard.made_by),
+            [shard],
+        )
+
+    @property
+    def summary(self) -> Summary:
+        """Counts of dialogues, turns and mentions, and `notes` on what was dropped or truncated and why."""
+        return self._manifest.summary
+
+    @property
+    def made_by(self) -> str:
+        """A fingerprint of the catalogue and vocabularies that the ids belong to."""
+        return self._manifest.made_by
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self._manifest.layouts)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"Prepared({len(self):,} examples: {', '.join(self.column_names)})"
+
+    def gather(self, rows: Array) -> dict[str, Padded]:
+        if len(self._manifest.shards) == 1 or not len(rows):
+            return self._shards[0].gather(rows)
+        homes = np.searchsorted(self.shard_offsets, rows, "right") - 1
+        places = {int(home): np.flatnonzero(homes == home) for home in np.unique(homes)}
+        parts = [self._shards[home].gather(rows[at] - self.shard_offsets[home]) for home, at in places.items()]
+        return {key: merge([part[key] for part in parts], list(places.values()), len(rows)) for key in parts[0]}
+
+    def lengths(self, key: str | None = None) -> Array:
+        """Each example's number of tokens under `key`, by default the first."""
+        return np.concatenate([self._shards[number].lengths(key) for number in range(len(self._manifest.shards))])
+
+    def truncated(self, index: int) -> dict[str, tuple[int, list[int]]]:
+        """For each stream of an example: where truncation took ids from, and those ids."""
+        row = int(self._select([index]).indices[0])
+        home = int(np.searchsorted(self.shard_offsets, row, "right")) - 1
+        columns = [column for column in self._shards[home].columns if isinstance(column, Sequences)]
+        return {column.key: column.truncated(row - int(self.shard_offsets[home])) for column in columns}
+
+    def _select(self, indices: Sequence[int]) -> Selection:
+        rows = np.fromiter(map(operator.index, indices), np.int64, len(indices))
+        if len(outside := rows[(rows < -len(self)) | (rows >= len(self))]):
+            raise IndexError(f"example {outside[0]} is outside the {len(self):,} examples")
+        return Selection(self, rows % max(len(self), 1))
+
+    def __getitem__(self, index: int | slice | Sequence[int]) -> Any:
+        if isinstance(index, slice):
+            return self._select(range(len(self))[index]).rows
+        if isinstance(index, str):
+            raise InputError(f"examples are indexed by number; for a column, use to_dataset()[{index!r}]")
+        indices: Any = index
+        return self._select(indices).rows if np.ndim(indices) else self._select([indices]).rows[0]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(self), self.block_rows):
+            yield from self[start : start + self.block_rows]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[LazyRow]:
+        if torch_collate := sys.modules.get("torch.utils.data._utils.collate"):
+            torch_collate.default_collate_fn_map[LazyRow] = collate_for_torch
+        selection = self._select(indices)
+        return [LazyRow(selection, number) for number in range(len(indices))]
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        epoch: int = 0,
+        return_tensors: str | None = "np",
+        drop_last: bool = False,
+        group_by_length: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        start: int = 0,
+    ) -> Batches:
+        """One epoch of padded batches.
+
+        Args:
+            seed: With `epoch`, fixes the shuffled order. By default each call has a new order.
+            group_by_length: Put examples of like length together, which saves padding.
+            rank: With `world_size`, take one share. Every rank gets the same number of batches, and each example
+                goes to one rank. Only a rank with fewer examples than batches repeats one, the epoch's first.
+            start: Skip this many batches, to resume.
+        """
+        return Batches(
+            self,
+            return_tensors,
+            start,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            epoch=epoch,
+            drop_last=drop_last,
+            group_by_length=group_by_length,
+            rank=rank,
+            world_size=world_size,
+        )
+
+    def collator(self, return_tensors: str | None = "pt") -> Collator:
+        """A `collate_fn` for these examples, or for rows of `to_dataset()`."""
+        return Collator(self._manifest.layouts, return_tensors)
+
+    def _tables(self) -> Iterator[Any]:
+        from recwiz_tok.prepared.arrow import to_table
+
+        for start in range(0, max(len(self), 1), self.block_rows):
+            rows = np.arange(start, min(start + self.block_rows, len(self)))
+            yield to_table(self.gather(rows), len(rows))
+
+    def to_arrow(self) -> Any:
+        """Every example as a row of a `pyarrow.Table`."""
+        import pyarrow
+
+        return pyarrow.concat_tables(self._tables(), promote_options="default")
+
+    def to_dataset(self) -> Any:
+        """Every example as a row of a `datasets.Dataset`, in memory. For large data, use `to_parquet`."""
+        try:
+            from datasets import Dataset
+        except ImportError:
+            raise InputError("to_dataset needs the datasets library; install it, or use to_parquet") from None
+        return Dataset(self.to_arrow())
+
+    def to_parquet(self, path: str | os.PathLike[str]) -> None:
+        from pyarrow.parquet import ParquetWriter
+
+        tables = self._tables()
+        first = next(tables)
+        with staged(path) as scratch, ParquetWriter(scratch, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a store to a folder or an fsspec URL. It appears whole or not at all."""
+        with open_output(folder, ONE_STORE, overwrite=overwrite) as output:
+            writer = StoreWriter(output)
+            for number in range(len(self._manifest.shards)):
+                content = self._shards[number].to_bytes()
+                writer.add(number, checksum_of(content)[:16], content)
+            writer.finish(self._shards[0])
+
+    def push_to_hub(self, repo_id: str, *, subfolder: str = "", **options: Any) -> Any:
+        """Upload the store to a data set repository. `options`: `token`, `private`, `revision`, `commit_message`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            self.save(Path(scratch, "store"))
+            stale = [f"{SHARDS}/*.bin"]
+            return hub.push(Path(scratch, "store"), repo_id, "dataset", stale, subfolder=subfolder, **options)
+
+
+def load_prepared(source: str | os.PathLike[str], *, subfolder: str = "", **options: Any) -> Prepared:
+    """Open a store: a folder, an fsspec URL (which is copied first), or a hub data set.
+
+    For the hub, `options` are `revision`, `token`, `cache_dir`, `force_download` and `local_files_only`.
+    """
+    if is_url(source):
+        source = _local_copy(f"{source}/{subfolder}".rstrip("/"))
+        subfolder = ""
+    files = hub.Files(source, "dataset", subfolder=subfolder, **options)
+    folder = files.folder if files.is_local else files.fetch(MANIFEST).parent
+    manifest = read_manifest(folder, files.fetch)
+    return Prepared(manifest, StoredShards(folder.absolute(), manifest.shards))
+
+
+def _local_copy(url: str) -> str:
+    import fsspec
+
+    try:
+        files, path = fsspec.url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise StoreError(f"cannot read {url}: {error}") from None
+    if getattr(files, "local_file", False):
+        return path
+    if not files.exists(f"{path}/{MANIFEST}"):
+        raise StoreError(f"{url} is not prepared data: it has no {MANIFEST}")
+    copy, owner = tempfile.mkdtemp(prefix="recwiz-"), os.getpid()
+    atexit.register(lambda: shutil.rmtree(copy, ignore_errors=True) if os.getpid() == owner else None)
+    files.get_file(f"{path}/{MANIFEST}", f"{copy}/{MANIFEST}")
+    files.get(f"{path}/{SHARDS}", f"{copy}/{SHARDS}", recursive=True)
+    return copy

@@ -1,0 +1,1 @@
+"""The formats that are built in, a file for each."""

@@ -1,0 +1,75 @@
+"""Reading whole sources into memory."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, replace
+from itertools import chain
+from typing import Any
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.errors import InputError
+from recwiz_tok.readers.blocks import BLOCK_BYTES, Block, gather, iter_blocks
+from recwiz_tok.readers.builder import bind_all, derive_catalog
+from recwiz_tok.readers.containers import memory_records
+from recwiz_tok.readers.discover import PathLike, expand_sources
+from recwiz_tok.readers.formats.tagged import is_tagged
+from recwiz_tok.readers.options import ReadOptions
+
+
+def read_corpus(
+    source: Any, *, format: str | None = None, catalog: Catalog | PathLike | None = None, **options: Any
+) -> Corpus:
+    """Read dialogues, recognising their format from the content.
+
+    Args:
+        source: A file, folder or glob, a list of those, a data frame, a `datasets.Dataset`, or a list of records.
+        format: One of `FORMATS`, to override what is recognised.
+        catalog: A catalogue or its file. By default it is derived from the source, the same on every run.
+        options: The fields of `ReadOptions`, or a whole one as `options=`.
+    """
+    return read_corpora([source], format=format, catalog=catalog, **options)[0]
+
+
+def read_corpora(
+    sources: Iterable[Any],
+    *,
+    format: str | None = None,
+    catalog: Catalog | PathLike | None = None,
+    options: ReadOptions | None = None,
+    **changes: Any,
+) -> list[Corpus]:
+    """`read_corpus` for each source, with one catalogue for all, so that train and test ids agree."""
+    names = [field.name for field in fields(ReadOptions)]
+    if strange := changes.keys() - set(names):
+        raise InputError(f"{min(strange)}= is not a reading option; choose from {', '.join(names)}")
+    if isinstance(sources, str | os.PathLike):
+        raise InputError("read_corpora takes a list of sources; read one with read_corpus")
+    options = options or ReadOptions()
+    options = replace(options, format=format or options.format, **changes)
+    if isinstance(catalog, str | os.PathLike):
+        catalog = Catalog.from_file(catalog, encoding=options.encoding)
+    elif not isinstance(catalog, Catalog | None):
+        raise InputError("catalog= takes a Catalog or a path; Catalog.from_tables makes one from a dictionary")
+    drafts = [[draft for block in _blocks(source, options) for draft in block.drafts()] for source in sources]
+    if catalog is None:
+        catalog = derive_catalog(chain.from_iterable(drafts))
+    return [bind_all(parts, catalog) for parts in drafts]
+
+
+def _blocks(source: Any, options: ReadOptions) -> Iterator[Block]:
+    def is_path(value: Any) -> bool:
+        if isinstance(value, str):
+            return os.path.exists(value) or not is_tagged([value], options)
+        return isinstance(value, os.PathLike)
+
+    if isinstance(source, str | os.PathLike) or (
+        isinstance(source, list | tuple) and source and all(map(is_path, source))
+    ):
+        for path in expand_sources(source, options):
+            yield from iter_blocks(path, options)
+    else:
+        name = f"the {type(source).__name__}"
+        yield from (block for block, _ in gather(name, memory_records(source, name, options), BLOCK_BYTES))

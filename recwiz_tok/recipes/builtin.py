@@ -1,0 +1,128 @@
+"""The built-in recipes. Each function's arguments are that recipe's options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from recwiz_tok.data.item_styles import Items
+from recwiz_tok.data.markup import SEP
+from recwiz_tok.fields import Chat, Concepts, Context, Entities, ItemMask, Messages, Reply, Response, Speakers, Turns
+from recwiz_tok.recipes.recipe import Recipe, Source
+
+_GPT2 = Source(model="openai-community/gpt2", model_class="GPT2Tokenizer", pad_token="<pad>")
+_ROBERTA = Source(model="FacebookAI/roberta-base", model_class="RobertaTokenizer")
+
+
+def unicrs_rec() -> Recipe:
+    return Recipe(
+        "unicrs-rec",
+        tokenizers=(
+            replace(_GPT2, name="context", special_tokens=("<movie>",), max_length=200),
+            replace(_ROBERTA, name="prompt", special_tokens=("<movie>",), max_length=200),
+        ),
+        fields=(Context(0, closing=SEP), Context(1, closing=SEP), Entities()),
+        examples="recommend",
+        one_row_per_target=True,
+        max_entities=32,
+    )
+
+
+def unicrs_pretrain() -> Recipe:
+    return replace(unicrs_rec(), name="unicrs-pretrain", examples="every-turn", items_only=False, distinct_targets=True)
+
+
+def unicrs_gen(loss_on_context: bool = False) -> Recipe:
+    reply = Reply("System:", max_tokens=182, mask="<movie>", loss_on_context=loss_on_context)
+    fields = (Context(0, closing=SEP, reply=reply), *unicrs_rec().fields[1:])
+    return replace(unicrs_rec(), name="unicrs-gen", fields=fields, examples="respond", one_row_per_target=False)
+
+
+def _generating(recipe: Recipe, name: str, response: Response) -> Recipe:
+    return replace(recipe, name=name, fields=(*recipe.fields, response), examples="respond", one_row_per_target=False)
+
+
+def kbrd_rec() -> Recipe:
+    return Recipe(
+        "kbrd-rec",
+        tokenizers=(Source(words={"lowercase": True}, max_length=1024),),
+        fields=(Context(roles=("", ""), separator=" "), Entities()),
+        examples="recommend",
+        one_row_per_target=True,
+        distinct_targets=True,
+        distinct_entities=True,
+    )
+
+
+def kbrd_gen() -> Recipe:
+    return _generating(kbrd_rec(), "kbrd-gen", Response(max_length=1024, start_token=True))
+
+
+def kgsf_rec(concepts: dict[str, int] | None = None) -> Recipe:
+    return Recipe(
+        "kgsf-rec",
+        tokenizers=(Source(words={}, special_tokens=("_split_",), max_length=256),),
+        fields=(
+            Context(roles=("", ""), separator=" _split_ ", closing=" <eos>", max_turns=5),
+            Concepts(concepts or {}),
+            ItemMask(),
+            Entities("entity_vector", slots=50),
+            Entities("entity_multi_hot", multi_hot=True),
+        ),
+        examples="recommend",
+        one_row_per_target=True,
+        distinct_entities=True,
+        items=Items("token", token="@{}", numbered_by="redial"),
+    )
+
+
+def kgsf_gen(concepts: dict[str, int] | None = None) -> Recipe:
+    return _generating(kgsf_rec(concepts), "kgsf-gen", Response(max_length=30, fixed_width=True))
+
+
+def redial_rec() -> Recipe:
+    return Recipe(
+        "redial-rec",
+        tokenizers=(replace(_ROBERTA, max_length=80, truncation_side="right"),),
+        fields=(Turns(max_turns=40, occurrence_keys=("entities", "movie_occurrences")), Speakers(max_turns=40)),
+        examples="dialogue",
+        items=Items("bare"),
+    )
+
+
+def redial_gen() -> Recipe:
+    rec = redial_rec()
+    spelling: dict[str, str | bool] = {
+        "lowercase": True,
+        "pad_token": "<pad>",
+        "bos_token": "<s>",
+        "eos_token": "</s>",
+        "unk_token": "<unk>",
+    }
+    words = Turns(40, 1, "dialogue", None, "dialogue_lengths", own_frame=True, target_key="target")
+    tokenizers = (*rec.tokenizers, Source(words=spelling, max_length=80, truncation_side="right"))
+    return replace(rec, name="redial-gen", tokenizers=tokenizers, fields=(*rec.fields, words), output=1)
+
+
+def chat_sft(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
+    chat = Chat(system_prompt=system_prompt, template_options=template_options)
+    return Recipe("chat-sft", (Source(),), (chat,), "dialogue", items=Items("title"))
+
+
+def chat_prompt(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
+    fields = (Chat(prompt=True, system_prompt=system_prompt, template_options=template_options), Entities())
+    tokenizers = (Source(padding_side="left"),)
+    return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=Items("title"))
+
+
+def chat_messages(system_prompt: str | None = None) -> Recipe:
+    return Recipe("chat-messages", (), (Messages(system_prompt),), "dialogue", items=Items("title"))
+
+
+_DECLARATIONS: tuple[Callable[..., Recipe], ...] = (
+    unicrs_rec, unicrs_gen, unicrs_pretrain, kbrd_rec, kbrd_gen, kgsf_rec, kgsf_gen, redial_rec, redial_gen,
+    chat_sft, chat_prompt, chat_messages,
+)  # fmt: skip
+RECIPES = {declare.__name__.replace("_", "-"): declare for declare in _DECLARATIONS}

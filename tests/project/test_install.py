@@ -1,0 +1,34 @@
+"""Installed in a clean environment outside the checkout, the command prepares the sample."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_from_a_wheel_and_from_git(tmp_path):
+    def run(*arguments):
+        done = subprocess.run(list(map(str, arguments)), cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done
+
+    def check():
+        command = tmp_path / "venv/bin/recwiz-tok"
+        done = run(command, "prepare", "sample", "--recipe", "unicrs-rec", "--link", "-o", "out", "--overwrite")
+        assert "examples from 40 dialogues" in done.stdout
+        (package,) = tmp_path.glob("venv/lib/*/site-packages/recwiz_tok")
+        assert (package / "py.typed").exists() and not (package.parent / "torch").exists()
+
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT)
+    run(sys.executable, "-m", "venv", "venv")
+    pip = tmp_path / "venv/bin/pip"
+    run(pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
+    check()
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    run(pip, "uninstall", "--yes", "recwiz-tok")
+    run(pip, "install", f"git+file://{ROOT}")
+    check()
