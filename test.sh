@@ -9,4 +9,4 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
-exec pytest -q "$@"
+exec pytest -q --numprocesses=2 --dist=loadfile "$@"

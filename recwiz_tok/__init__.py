@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from recwiz_tok.errors import RecwizError as RecwizError
     from recwiz_tok.errors import StoreError as StoreError
     from recwiz_tok.errors import UnknownEntityWarning as UnknownEntityWarning
-    from recwiz_tok.generation import CatalogLogitsProcessor as CatalogLogitsProcessor
+    from recwiz_tok.generation.processor import CatalogLogitsProcessor as CatalogLogitsProcessor
     from recwiz_tok.hf.tokenizer import BaseTokenizer as BaseTokenizer
     from recwiz_tok.linking import Linker as Linker
     from recwiz_tok.metrics import RankingMetrics as RankingMetrics
@@ -40,7 +40,7 @@ _MODULES = {
     "data.catalog": ["Catalog"],
     "data.corpus": ["Corpus", "Dialogue", "Mention", "Turn"],
     "errors": ["InputError", "RecwizError", "StoreError", "UnknownEntityWarning"],
-    "generation": ["CatalogLogitsProcessor"],
+    "generation.processor": ["CatalogLogitsProcessor"],
     "data.graph": ["Graph"],
     "hf.tokenizer": ["BaseTokenizer"],
     "data.item_styles": ["Items"],

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
+from recwiz_tok.compat.ray import on_loopback_only
 from recwiz_tok.errors import InputError, RecwizError
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.readers import Block, ReadOptions, read_corpus
@@ -35,7 +35,7 @@ class BatchEncoder:
         if isinstance(batch, Mapping):
             batch = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
         records = batch.to_pylist() if hasattr(batch, "to_pylist") else batch
-        corpus = read_corpus(records, catalog=self._pipeline.engine.tags.catalog, options=self._reading)
+        corpus = read_corpus(records, catalog=self._pipeline.engine.catalog, options=self._reading)
         return Prepared.of(self._pipeline.run(corpus)).to_arrow()
 
 
@@ -55,11 +55,7 @@ def ray_session(cpus: int | None = None) -> Iterator[Any]:
         yield ray
         return
     if private:
-        # Even with the dashboard and usage statistics off, Ray starts an API server that queries cloud metadata hosts.
-        with (
-            mock.patch("ray._private.node.Node.start_api_server"),
-            mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        ):
+        with on_loopback_only():
             ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
     else:
         ray.init(logging_level=logging.ERROR)

@@ -13,5 +13,9 @@ class StoreError(RecwizError, OSError):
     """Something saved is missing, damaged, too new, in use, or cannot be written."""
 
 
+class LoadError(InputError, StoreError):
+    """A file, URL or tokenizer that the caller named cannot be loaded."""
+
+
 class UnknownEntityWarning(UserWarning):
     """A mention names an entity that the catalogue lacks."""

@@ -1,7 +1,5 @@
 """Recall, MRR and NDCG at k, ranked within the catalogue's items."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable
 from typing import Any

@@ -1,15 +1,39 @@
-"""Rows of unequal length, kept as one flat array and its row offsets."""
+"""Arrays: rows of unequal length, kept as one flat array and its row offsets, and the form they leave in."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
+from recwiz_tok.errors import InputError
+
 Array = npt.NDArray[Any]
+Convert = Callable[[Array], Any]
+
+
+def converter(return_tensors: Any) -> Convert:
+    """The call that gives an array the form that `return_tensors` names."""
+    if return_tensors == "pt":
+        return _from_numpy()
+    if return_tensors == "np":
+        return np.asarray
+    if return_tensors is None:
+        return np.ndarray.tolist
+    raise InputError(f"return_tensors={return_tensors!r} is not supported; use 'pt', 'np' or None")
+
+
+@cache
+def _from_numpy() -> Convert:
+    try:
+        import torch
+    except ImportError:
+        raise InputError("return_tensors='pt' needs torch; install it, or use return_tensors='np'") from None
+    return torch.from_numpy
 
 
 def offsets_of(lengths: Array | Sequence[int]) -> Array:

@@ -1,5 +1,6 @@
 """What many test files share."""
 
+import copy
 import json
 import random
 import re
@@ -77,3 +78,9 @@ def write_dialogues(path, count):
 
     path.write_text("".join(json.dumps({"messages": list(map(message, range(4)))}) + "\n" for _ in range(count)))
     return path
+
+
+def with_template(template, name=SMOL):
+    tokenizer = copy.deepcopy(pretrained(name))
+    tokenizer.chat_template = template
+    return tokenizer

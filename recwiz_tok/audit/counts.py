@@ -1,35 +1,32 @@
 """The audit's figures, as plain JSON values."""
 
-from __future__ import annotations
-
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from recwiz_tok.data.corpus import ASSISTANT, Corpus
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES, select_examples
+from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
+from recwiz_tok.readers.splits import training_files
 
 _LISTED = 20
-_TRAIN = re.compile(r"(?<![a-z])train(ing)?(?![a-z])")
 
 
 def audit(corpora: Mapping[str, Corpus], train: Collection[str] | None = None) -> dict[str, Any]:
     """Count named corpora over one catalogue, and find what leaks between them.
 
-    `train` names those that a model learns from; by default those called "train", else the first.
+    `train` names those that a model learns from; by default those called "train", else the first that is no test.
     """
     if not corpora:
         raise InputError("there is nothing to audit")
     catalog = next(iter(corpora.values())).catalog
     if any(corpus.catalog != catalog for corpus in corpora.values()):
         raise InputError("these corpora have different catalogues; read them together with read_corpora")
-    train = [train] if isinstance(train, str) else list(train or _called_train(list(corpora)))
+    train = [train] if isinstance(train, str) else list(train or training_files(list(corpora)))
     if strange := [name for name in train if name not in corpora]:
         raise InputError(f"{strange[0]} is given for training but is not among {', '.join(corpora)}")
     learnt = np.concatenate([corpora[name].entity_ids for name in train])
@@ -55,15 +52,6 @@ def audit(corpora: Mapping[str, Corpus], train: Collection[str] | None = None) -
         "files": files,
         "shared_dialogues": {"count": len(shared), "first": listed},
     }
-
-
-def _called_train(names: list[str]) -> list[str]:
-    """By file name, or else by folder name. A word that every path has tells nothing."""
-    for depth in (1, 2):
-        found = [name for name in names if any(_TRAIN.search(part.lower()) for part in PurePath(name).parts[-depth:])]
-        if found and (depth == 1 or len(found) < len(names)):
-            return found
-    return names[:1]
 
 
 def _commonest(corpus: Corpus, ids: Array) -> list[dict[str, Any]]:

@@ -1,33 +1,23 @@
 """What the model sees: one example's streams, token by token, for a terminal or a notebook."""
 
-from __future__ import annotations
-
-import html
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, zip_longest
 from typing import Any
 
+from recwiz_tok.audit.render import render
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import ASSISTANT
-from recwiz_tok.data.markup import SEP, roles_of
-from recwiz_tok.encoding.stream import Stream
+from recwiz_tok.data.markup import SEP
+from recwiz_tok.data.roles import ASSISTANT, roles_of
+from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.display import printable
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.tensors.batch import flatten
-from recwiz_tok.tensors.shaping import IGNORED, SPANS
-from recwiz_tok.terminal import printable
-
-_ENTITY_KEYS = ("entities", "entity_vector", "targets", "rec_labels")
-_OUTPUT_KEYS = ("response", "dialogue", "target")
-_STYLE = (
-    "<style>.recwiz td,.recwiz th{text-align:left;vertical-align:top}.recwiz span{white-space:pre-wrap;"
-    "font-family:monospace;border-right:1px solid #8886}.recwiz .entity{background:#fc06}"
-    ".recwiz .learnt{border-bottom:2px solid #2a7}.recwiz .cut{opacity:.45;text-decoration:line-through}</style>"
-)
+from recwiz_tok.tensors.outputs import IGNORED, Output
 
 
 @dataclass
@@ -52,11 +42,11 @@ class View:
     facts: dict[str, str]
     catalog: Catalog
 
-    def _heading(self, key: str) -> str:
+    def heading(self, key: str) -> str:
         cut = sum(token.cut for token in self.streams[key])
         return f"{key} ({len(self.streams[key]) - cut} tokens{f', {cut} cut' if cut else ''})"
 
-    def _fact_lines(self) -> list[str]:
+    def fact_lines(self) -> list[str]:
         return [printable(f"{key}: {value}") for key, value in self.facts.items()]
 
     def brief(self) -> str:
@@ -66,36 +56,27 @@ class View:
             runs = groupby((token for token in tokens if not token.cut), lambda token: token.learnt)
             text = "".join(("«{}»" if learnt else "{}").format("".join(t.text for t in run)) for learnt, run in runs)
             lines.append(
-                printable(f"{self._heading(key)}: {text if len(text) <= 600 else f'{text[:300]} … {text[-300:]}'}")
+                printable(f"{self.heading(key)}: {text if len(text) <= 600 else f'{text[:300]} … {text[-300:]}'}")
             )
-        return "\n".join(lines + self._fact_lines())
+        return "\n".join(lines + self.fact_lines())
 
     def __repr__(self) -> str:
         def cell(token: Token) -> str:
             marks = " ".join(f"entity {token.entity}" if mark == "entity" else mark for mark in token.marks)
             return f"{token.id:>6} |{printable(token.text)}| {marks}".rstrip()
 
-        columns = [[printable(self._heading(key)), *map(cell, tokens)] for key, tokens in self.streams.items()]
+        columns = [[printable(self.heading(key)), *map(cell, tokens)] for key, tokens in self.streams.items()]
         widths = [max(map(_width, column)) + 3 for column in columns]
         rows = (
             "".join(text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)).rstrip()
             for row in zip_longest(*columns, fillvalue="")
         )
-        return "\n".join([*rows, *self._fact_lines()])
+        return "\n".join([*rows, *self.fact_lines()])
 
-    def _repr_html_(self) -> str:
-        def span(token: Token) -> str:
-            name = self.catalog.id2entity.get(token.entity) if token.entity is not None else None
-            title = html.escape(f"{token.id}, {printable(name)}" if name else str(token.id))
-            return f'<span class="{" ".join(token.marks)}" title="{title}">{html.escape(printable(token.text))}</span>'
+    def html(self, *, is_page: bool = False) -> str:
+        return render("tokens.html.j2", view=self, is_page=is_page)
 
-        heads = "".join(f"<th>{html.escape(self._heading(key))}</th>" for key in self.streams)
-        cells = "".join(f"<td>{'<wbr>'.join(map(span, tokens))}</td>" for tokens in self.streams.values())
-        legend = " ".join(f'<span class="{mark}">{mark}</span>' for mark in ("entity", "learnt", "cut"))
-        facts = "".join(f"<div>{html.escape(line)}</div>" for line in self._fact_lines())
-        # tex2jax_ignore keeps a notebook from reading "$" in a message as mathematics.
-        table = f"<table><tr>{heads}</tr><tr>{cells}</tr></table>"
-        return f'<div class="recwiz tex2jax_ignore mathjax_ignore">{_STYLE}{table}{facts}<div>{legend}</div></div>'
+    _repr_html_ = html
 
 
 def _width(text: str) -> int:
@@ -106,24 +87,12 @@ def _leaves(value: Any) -> list[Any]:
     return [leaf for inner in value for leaf in _leaves(inner)] if isinstance(value, list) else [value]
 
 
-def _stream_for(key: str, number: int, pipeline: Pipeline) -> Stream | None:
-    streams = pipeline.engine.streams
-    if not streams or not (key.endswith("input_ids") or key in _OUTPUT_KEYS):
-        return None
-    if key in _OUTPUT_KEYS:
-        return streams[pipeline.recipe.output if pipeline.recipe else 0]
-    by_key = {f"{stream.settings.key_prefix}input_ids": stream for stream in streams}
-    return by_key.get(key, streams[min(number, len(streams) - 1)])
-
-
-def _mark_by_name(tokens: list[Token], ids: Sequence[int], pipeline: Pipeline) -> None:
+def _mark_by_name(tokens: list[Token], ids: Sequence[int], engine: Engine) -> None:
     """Where no spans were stored, find each entity's written form in the tokens."""
-    items, letters = pipeline.engine.tags.items, [re.sub(r"\s", "", token.text).lower() for token in tokens]
+    items, letters = engine.tags.items, [re.sub(r"\s", "", token.text).lower() for token in tokens]
     text, ends = "".join(letters), list(accumulate(map(len, letters)))
     for entity_id in dict.fromkeys(ids):
-        name = (
-            items.spelling(entity_id) if entity_id in items.item_set else pipeline.engine.tags.catalog.name(entity_id)
-        )
+        name = items.spelling(entity_id) if entity_id in items.item_set else engine.catalog.id2entity.get(entity_id, "")
         for match in re.finditer(re.escape(re.sub(r"\s", "", name).lower()) or "(?!)", text):
             for token, end, own in zip(tokens, ends, letters, strict=True):
                 if end > match.start() and end - len(own) < match.end():
@@ -131,43 +100,58 @@ def _mark_by_name(tokens: list[Token], ids: Sequence[int], pipeline: Pipeline) -
 
 
 def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
-    if data.made_by != pipeline.engine.fingerprint:
+    engine, outputs = pipeline.engine, data.outputs
+    if data.made_by != engine.fingerprint:
         raise InputError("these examples were made with another catalogue or vocabulary; give their own tokenizer")
-    row, catalog = flatten(data[index]), pipeline.engine.tags.catalog
-    cuts = data.truncated(index)
-    entities = [i for key in _ENTITY_KEYS[:2] for i in row.get(key, ()) if i in catalog.id2entity]
-    streams: dict[str, list[Token]] = {}
-    facts: dict[str, str] = {}
+    row, cuts = flatten(data[index]), data.truncated(index)
+    entities = [i for key in row if outputs[key].role == "entities" for i in row[key] if i != outputs[key].pad]
+    view = View({}, {}, engine.catalog)
     for key, value in row.items():
-        if (stream := _stream_for(key, len(streams), pipeline)) is None:
-            if (fact := _fact(key, value, catalog)) is not None:
-                facts[key] = fact
-            continue
-        # A grid's turns follow one another. Outputs with no attention mask are shown without their padding.
-        padded = key in _OUTPUT_KEYS or (bool(value) and isinstance(value[0], list))
-        ids = [i for i in _leaves(value) if not padded or i != stream.settings.pad_id]
-        place, lost = cuts.get(key, (0, []))
-        ids[place:place] = lost
-        tokens = [Token(i, text) for i, text in zip(ids, stream.pieces(ids), strict=True)]
-        if key == "target":
-            size = max(stream.vocabulary.values()) + 1
-            for token in (token for token in tokens if token.id >= size):
-                token.entity = int(catalog.item_ids[token.id - size])
-                token.text = f" [item {token.entity}]"
-        kept = tokens[:place] + tokens[place + len(lost) :]
-        for token in tokens[place : place + len(lost)]:
-            token.cut = True
-        labels = row.get("labels") if not streams else None
-        for at, token in enumerate(kept):
-            token.learnt = key in ("response", "target") or bool(labels and at < len(labels) and labels[at] != IGNORED)
-        if (spans := row.get(key.replace("input_ids", SPANS))) is not None and key.endswith("input_ids"):
-            for entity_id, (start, end) in zip(entities, spans, strict=False):
-                for token in kept[max(start, 0) : max(end, 0)]:
-                    token.entity = entity_id
-        else:
-            _mark_by_name(tokens, entities, pipeline)
-        streams[key] = tokens
-    return View(streams, facts, catalog)
+        output = outputs[key]
+        if output.role in ("entities", "targets"):
+            names = (
+                f"{i} {engine.catalog.id2entity.get(i, '?')}" for i in _leaves(value) if i != engine.catalog.pad_id
+            )
+            view.facts[key] = ", ".join(names) or "none"
+        elif output.role == "messages":
+            view.facts[key] = " | ".join(f"{message.get('role')}: {message.get('content')}" for message in value)
+        elif output.role in ("ids", "response") and output.stream is not None:
+            beside = {outputs[other].role: row[other] for other in row if outputs[other].follows == key}
+            view.streams[key] = _tokens(value, output, beside, cuts.get(key, (0, [])), entities, engine)
+    return view
+
+
+def _tokens(
+    value: list[Any],
+    output: Output,
+    beside: dict[Any, Any],
+    cut: tuple[int, list[int]],
+    entities: list[int],
+    engine: Engine,
+) -> list[Token]:
+    """`beside` has the outputs that follow these ids, by role. `cut` is where truncation took ids from, and those."""
+    codec, is_response = engine.streams[output.stream or 0].codec, output.role == "response"
+    # A grid's turns follow one another. They and responses have no mask of their own, so their padding is left out.
+    is_padded = is_response or (bool(value) and isinstance(value[0], list))
+    ids, (place, lost) = [i for i in _leaves(value) if not is_padded or i != output.pad], cut
+    ids[place:place] = lost
+    tokens = list(map(Token, ids, codec.pieces(ids)))
+    # In a response, an id past the vocabulary stands for an item.
+    size = max(codec.vocabulary.values()) + 1 if is_response else 0
+    for token in (token for token in tokens if size and token.id >= size):
+        token.entity = int(engine.catalog.item_ids[token.id - size])
+        token.text = f" [item {token.entity}]"
+    for token in tokens[place : place + len(lost)]:
+        token.cut = True
+    kept = [token for token in tokens if not token.cut]
+    for token, label in zip(kept, beside.get("labels") or [0 if is_response else IGNORED] * len(kept), strict=False):
+        token.learnt = label != IGNORED
+    if "spans" not in beside:
+        _mark_by_name(tokens, entities, engine)
+    for entity_id, (start, end) in zip(entities, beside.get("spans", ()), strict=False):
+        for token in kept[max(start, 0) : max(end, 0)]:
+            token.entity = entity_id
+    return tokens
 
 
 def view_of_text(pipeline: Pipeline, text: str) -> View:
@@ -180,12 +164,3 @@ def view_of_text(pipeline: Pipeline, text: str) -> View:
     shard = pipeline.run([turns]) if roles_of(turns)[-1] == ASSISTANT else None
     shard = shard if shard and shard.rows else pipeline.run([turns], live=True)
     return view_of(pipeline, Prepared.of(shard), shard.rows - 1)
-
-
-def _fact(key: str, value: Any, catalog: Catalog) -> str | None:
-    if key in _ENTITY_KEYS:
-        ids = [i for i in _leaves(value) if i != catalog.pad_id]
-        return ", ".join(f"{i} {catalog.id2entity.get(i, '?')}" for i in ids) or "none"
-    if isinstance(value, list) and value and isinstance(value[0], Mapping):
-        return " | ".join(f"{message.get('role')}: {message.get('content')}" for message in value)
-    return None

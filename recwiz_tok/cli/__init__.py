@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from recwiz_tok.errors import RecwizError
-from recwiz_tok.terminal import printable
+from recwiz_tok.files.display import printable
 
 COMMANDS = {
     "prepare": "turn dialogue files into training tensors",

@@ -1,16 +1,15 @@
 """`recwiz-tok inspect`: the tokens of a tagged string or of a prepared example."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from pathlib import Path
 
+from recwiz_tok.audit.render import check_page_name
 from recwiz_tok.audit.tokens import view_of, view_of_text
 from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus, Dialogue, Turn
-from recwiz_tok.data.markup import name_in, split_tags
+from recwiz_tok.data.markup import each_text, name_in, parse
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.pipeline import saved
@@ -26,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
+    check_page_name(args.html)
     is_store = os.path.isdir(args.what)
     if not is_store and (args.index is not None or not (args.recipe or args.tokenizer)):
         raise InputError(
@@ -47,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     choice = ChosenTokenizer.of(args)
     if choice.stored and args.catalog:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
-    parts = [] if is_store else split_tags(args.what)
+    parts = [] if is_store else each_text(parse, [args.what], lambda _: "the text")[0][0]
     catalog = Catalog.from_file(args.catalog) if args.catalog else Catalog(dict.fromkeys(map(name_in, parts[1::2])))
     words = Corpus.from_dialogues([Dialogue([Turn("user", " ".join(parts).replace("<sep>", " "))])], catalog)
     pipeline = choice.pipeline(catalog, lambda: [words])
@@ -59,7 +57,5 @@ def run(args: argparse.Namespace) -> None:
     else:
         raise InputError(f"there is no example {args.index or 0}: {args.what} has {len(data):,}")
     if args.html:
-        write_bytes(
-            args.html, f'<!doctype html><meta charset="utf-8"><title>Tokens</title>{view._repr_html_()}'.encode()
-        )
+        write_bytes(args.html, view.html(is_page=True).encode())
     print(view)

@@ -1,7 +1,5 @@
 """`recwiz-tok link`: write dialogues again, with the catalogue's entities marked in them."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
@@ -12,9 +10,9 @@ from pathlib import Path
 from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.display import printable
 from recwiz_tok.linking import Linker
 from recwiz_tok.readers import expand_sources, iter_blocks, write_corpus
-from recwiz_tok.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

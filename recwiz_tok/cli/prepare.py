@@ -1,7 +1,5 @@
 """`recwiz-tok prepare`: dialogue files to a store of training examples, with the tokenizer that made it."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
@@ -18,14 +16,14 @@ from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, 
 from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
 from recwiz_tok.data.sample import sample_folder
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.display import printable
 from recwiz_tok.pipeline.parallel import InProcesses, Inputs, Mapper, in_this_process, write_stores
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.prepared.store import StoreManifest
-from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_output, open_output
+from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_destination, open_destination
 from recwiz_tok.readers import ReadOptions, expand_sources
-from recwiz_tok.terminal import printable
+from recwiz_tok.readers.splits import split_names, training_files
 
-_SPLIT = re.compile(r"(?<![a-z])(train|valid|val|dev|test|eval)(?:ing|ation|uation)?(?:set|data)?(?![a-z])")
 _NAMED = re.compile(r"(\w[\w-]*)=(.+)")
 
 
@@ -48,21 +46,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _splits(arguments: list[str], options: ReadOptions) -> dict[str, list[Path]]:
     """Files by split: as named, else by the train, valid or test in their own or their folder's name."""
-    splits: dict[Path, tuple[str | None, Path]] = {}
-    named = False
+    listed: list[tuple[str | None, Path]] = []
     for argument in arguments:
         match = None if os.path.exists(argument) else _NAMED.fullmatch(argument)
         name, source = match.groups() if match else (None, argument)
-        named |= bool(match)
-        if source == "sample" and not os.path.exists(source):
-            source = str(sample_folder())
-        for path in expand_sources(source, options):
-            found = _SPLIT.search(path.name.lower()) or _SPLIT.fullmatch(path.parent.name.lower())
-            split = name or (found[1] if found else None)
-            if splits.setdefault(path.resolve(), (split, path))[0] != split:
-                raise InputError(f"{path} is given for two splits")
+        source = str(sample_folder()) if source == "sample" and not os.path.exists(source) else source
+        listed += [(name, path) for path in expand_sources(source, options)]
+    splits: dict[Path, tuple[str | None, Path]] = {}
+    for (name, path), usual in zip(listed, split_names([path for _, path in listed]), strict=True):
+        if splits.setdefault(path.resolve(), (name or usual, path))[0] != (name or usual):
+            raise InputError(f"{path} is given for two splits")
     names = dict.fromkeys(name for name, _ in splits.values())
-    if len(names) == 1 and not named:
+    if len(names) == 1 and not any(name for name, _ in listed):
         return {"": [path for _, path in splits.values()]}
     for name, path in splits.values():
         if name is None:
@@ -96,31 +91,31 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--workers must be 1 or more, and --shard-mb between 0 and 1024")
     options = read_options(args)
     inputs = Inputs(_splits(args.files, options), options, max(int(args.shard_mb * 2**20), 1))
-    check_output(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite)
+    check_destination(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite)
     choice, catalog = ChosenTokenizer.of(args), read_catalog(args)
     if choice.stored and catalog is not None:
         raise InputError("a saved tokenizer has its own catalogue; leave --catalog out")
 
     with (
-        open_output(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite) as output,
+        open_destination(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite) as destination,
         _mapper(args, inputs) as mapper,
     ):
         if catalog is None and not choice.stored:
             with _progress("catalogue", inputs) as bar:
                 catalog = inputs.catalog(mapper, bar.update)
-        train = "train" if "train" in inputs.splits else next(iter(inputs.splits))
+        train = training_files(list(inputs.splits))[0]
         pipeline = choice.pipeline(catalog, lambda: inputs.corpora(train, catalog))
         files = choice.files()
         for name, content in files.items():
-            output.write(name, content)
+            destination.write(name, content)
         rules = (__version__, pipeline.options, pipeline.examples, pipeline.one_row_per_target, pipeline.for_generation)
         settings = b"".join([repr(rules).encode(), *(files[name] for name in sorted(files))])
         with _progress("encoding", inputs) as bar:
-            stores, reused = write_stores(inputs, pipeline, settings, output, mapper, bar.update)
+            stores, reused = write_stores(inputs, pipeline, settings, destination, mapper, bar.update)
         sample = next((shard for store in stores.values() if (shard := store.first_examples())), None)
 
     lines = [f"resumed: {reused:,} shards were already finished"] if reused else []
-    used = pipeline.engine.tags.catalog
+    used = pipeline.engine.catalog
     lines.append(f"catalogue: {len(used):,} entities, {len(used.item_ids):,} items, pad id {used.pad_id:,}")
     for split, store in stores.items():
         lines += _summary(f"{args.out.rstrip('/')}/{split}", store.manifest)
@@ -133,7 +128,7 @@ def _summary(where: str, manifest: StoreManifest) -> list[str]:
     summary, examples = manifest.summary, sum(entry.rows for entry in manifest.shards)
     lines = [
         f"{where}: {examples:,} examples from {summary.dialogues:,} dialogues ({summary.turns:,} turns)",
-        f"  outputs: {', '.join(manifest.layouts)}",
+        f"  outputs: {', '.join(manifest.outputs)}",
         *(f"  {count:>9,} {note}" for note, count in sorted(summary.notes.items())),
     ]
     if summary.unknown:

@@ -1,13 +1,11 @@
 """The options that say how to read dialogue files, shared by the commands that do."""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import fields
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.options import FORMATS, ReadOptions
+from recwiz_tok.readers import FORMATS, ReadOptions
 
 _COLUMNS = {
     "dialogue": "the dialogue's id",

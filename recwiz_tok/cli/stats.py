@@ -1,7 +1,5 @@
 """`recwiz-tok stats`: count and audit dialogue files."""
 
-from __future__ import annotations
-
 import argparse
 import json
 from pathlib import Path
@@ -9,14 +7,15 @@ from typing import Any
 
 from recwiz_tok.audit import audit, render_page
 from recwiz_tok.audit.counts import summary_rows
+from recwiz_tok.audit.render import check_page_name
 from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
 from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
+from recwiz_tok.files.display import printable
 from recwiz_tok.readers import expand_sources, read_corpora
 from recwiz_tok.tensors.columns import Grid, Sequences
-from recwiz_tok.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # Otherwise `stats --html train.jsonl test.jsonl` would write over the first file.
-    if args.html and args.html.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--html takes the page to write, ending in .html, not {args.html}")
+    check_page_name(args.html)
     choice = ChosenTokenizer.of(args) if args.recipe or args.tokenizer else None
     if choice and not args.html:
         raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
@@ -46,18 +43,24 @@ def run(args: argparse.Namespace) -> None:
     corpora = dict(zip(map(str, paths), read_corpora(paths, catalog=read_catalog(args), options=options), strict=True))
     report = audit(corpora, list(map(str, expand_sources(args.train, options))))
     if args.html:
-        streams = _stream_lengths(choice, list(corpora.values())) if choice else {}
+        streams = (
+            _stream_lengths(choice, list(corpora.values()), [corpora[name] for name in report["train"]])
+            if choice
+            else {}
+        )
         write_bytes(args.html, render_page(report, corpora, streams).encode())
     print(json.dumps(report, indent=2) if args.json else _as_text(report))
 
 
-def _stream_lengths(choice: ChosenTokenizer, corpora: list[Corpus]) -> dict[str, tuple[Any, int | None]]:
-    """For each stream, its examples' lengths before truncation, and its limit."""
-    pipeline = choice.pipeline(corpora[0].catalog, lambda: corpora[:1])
+def _stream_lengths(
+    choice: ChosenTokenizer, corpora: list[Corpus], train: list[Corpus]
+) -> dict[str, tuple[Any, int | None]]:
+    """For each input of tokens, its examples' lengths before truncation, and its limit."""
+    pipeline = choice.pipeline(corpora[0].catalog, lambda: train)
     shard = pipeline.with_options(truncation=False).run(Corpus.concat(corpora))
-    limits = {f"{s.settings.key_prefix}input_ids": s.settings.max_length for s in pipeline.engine.streams}
     sequences = [column.turns if isinstance(column, Grid) else column for column in shard.columns]
-    return {c.key: (c.sizes(), limits[c.key]) for c in sequences if isinstance(c, Sequences) and c.key in limits}
+    inputs = [column for column in sequences if isinstance(column, Sequences) and column.output.role == "ids"]
+    return {c.key: (c.sizes(), pipeline.engine.streams[c.output.stream or 0].settings.max_length) for c in inputs}
 
 
 def _as_text(report: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES
 from recwiz_tok.data.item_styles import STYLES
+from recwiz_tok.encoding.spec import DEFAULT_OPTIONS
 from recwiz_tok.errors import InputError
 from recwiz_tok.files import hub
 from recwiz_tok.pipeline import saved
@@ -21,7 +22,6 @@ from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.recipes import RECIPES, declare
 
 _RECIPE_OPTIONS = ("items", "codes", "words", "concepts", "system_prompt", "loss_on_context")
-_TOKENIZER_OPTIONS = ("link", "on_unknown", "max_entities")
 
 
 def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
@@ -94,12 +94,12 @@ class ChosenTokenizer:
     def pipeline(self, catalog: Catalog | None, train: Callable[[], Iterable[Corpus]]) -> Pipeline:
         """`catalog` and `train` serve a tokenizer that has to be built."""
         args = self.args
-        changes = _given(args, _TOKENIZER_OPTIONS)
+        changes = _given(args, DEFAULT_OPTIONS)
         base = self.stored.pipeline() if self.stored and not changes and not args.max_length else None
         if base is None:
             self.tokenizer = self._build(catalog, train, changes)
             base = self.tokenizer.pipeline()
-        if args.link and not len(base.engine.tags.catalog):
+        if args.link and not len(base.engine.catalog):
             raise InputError("--link needs --catalog, the file of entities to find")
         return base.with_options(
             examples=args.examples,
@@ -111,8 +111,8 @@ class ChosenTokenizer:
         )
 
     def _build(self, catalog: Catalog | None, train: Callable[[], Iterable[Corpus]], changes: dict[str, Any]) -> Any:
-        from recwiz_tok.hf.from_recipe import load_by_name
         from recwiz_tok.hf.tokenizer import BaseTokenizer
+        from recwiz_tok.vocab.loading import load_tokenizer
 
         args = self.args
         named = _by_name(args.tokenizer, "--tokenizer")
@@ -127,21 +127,21 @@ class ChosenTokenizer:
             )
         else:
             loaded = (
-                {k: load_by_name(v) for k, v in named.items()}
+                {k: load_tokenizer(v) for k, v in named.items()}
                 if isinstance(named, dict)
-                else list(map(load_by_name, named))
+                else list(map(load_tokenizer, named))
             )
             tokenizer = BaseTokenizer(catalog=catalog, tokenizers=loaded, **changes)
-            for wrapped in tokenizer._wrapped:
+            for wrapped in tokenizer.tokenizers:
                 # The latest turns matter most, and batches need something to pad with.
                 wrapped.truncation_side, wrapped.pad_token = "left", wrapped.pad_token or wrapped.eos_token
         lengths = _by_name(args.max_length, "--max-length")
-        if lengths and not tokenizer._wrapped:
+        if lengths and not tokenizer.tokenizers:
             raise InputError("--max-length counts tokens, and there is no tokenizer here to make any")
         for name, length in lengths.items() if isinstance(lengths, dict) else [("", value) for value in lengths]:
             if not length.isdecimal() or not int(length):
                 raise InputError(f"--max-length takes a number of tokens, not {length!r}")
-            for wrapped in [tokenizer._wrapped[name]] if name else tokenizer._wrapped:
+            for wrapped in [tokenizer.tokenizers[name]] if name else tokenizer.tokenizers:
                 wrapped.model_max_length = int(length)
         return tokenizer
 

@@ -1,7 +1,5 @@
 """`recwiz-tok vocab`: train, convert and edit vocabularies."""
 
-from __future__ import annotations
-
 import argparse
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,8 +10,8 @@ from recwiz_tok import vocab
 from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import staged
+from recwiz_tok.files.display import printable
 from recwiz_tok.files.text import Lines
-from recwiz_tok.terminal import printable
 from recwiz_tok.vocab.spm_train import MODEL_TYPES
 
 

@@ -1,7 +1,5 @@
 """Registers the tokenizer classes with `AutoTokenizer` whenever that is imported, without importing it (and torch)."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from importlib import import_module

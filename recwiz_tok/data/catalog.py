@@ -157,10 +157,11 @@ class Catalog:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything as one JSON file, for `from_file`."""
+        from recwiz_tok.data.catalog_files import SAVED_CATALOG
         from recwiz_tok.files.atomic import write_bytes
         from recwiz_tok.files.json_values import to_json
 
-        write_bytes(path, to_json({"version": 1} | self.to_dict()))
+        write_bytes(path, to_json({"version": SAVED_CATALOG.version} | self.to_dict()))
 
     def to_dict(self) -> dict[str, Any]:
         """The constructor's arguments, as plain JSON values."""

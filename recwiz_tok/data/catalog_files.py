@@ -1,7 +1,5 @@
 """Catalogue files, as the arguments of `Catalog`."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +14,7 @@ from recwiz_tok.files.cells import cell_id, cell_list, cell_text, missing_column
 from recwiz_tok.files.json_values import LINES_SUFFIXES, looks_like_json, parse_json
 from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
 from recwiz_tok.files.text import Lines, check_can_be_held, read_document, read_head, suffix_of
+from recwiz_tok.files.versioned import VersionedFormat
 
 _OUTSIDE = {
     "redial": ("redial", "redialid"),
@@ -60,14 +59,17 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
     version: int = 1
 
 
+SAVED_CATALOG = VersionedFormat(_Saved)
+
+
 def catalog_arguments(path: Path, encoding: str, sheet: str | None, given: Mapping[str, str | None]) -> dict[str, Any]:
     wanted = prefer(CATALOG_COLUMNS, given)
     binary = binary_kind(path)
     check_can_be_held(path)
     if not binary and looks_like_json(read_head(path, encoding)):
-        value = _json_value(path, read_document(path, encoding))
+        value = _json_value(path, document := read_document(path, encoding))
         if isinstance(value, dict) and isinstance(value.get("names"), list):
-            return _saved(path, value)
+            return saved_arguments(document, path)
         if isinstance(value, dict) and all(isinstance(entry, str | int | float | None) for entry in value.values()):
             return _from_mapping(path, value)
         table = table_of_records(enumerate(_json_records(value), 1), wanted, "entry", ("aliases", "popularity"))
@@ -97,13 +99,9 @@ def _json_records(value: Any) -> Iterator[Any]:
     return ({"name": entry} if isinstance(entry, str) else entry for entry in value)
 
 
-def _saved(path: Path, value: dict[str, Any]) -> dict[str, Any]:
-    if value.get("version", 1) != 1:
-        raise InputError(f"{path} is a catalogue of version {value['version']!r}; upgrade recwiz-tok to read it")
-    try:
-        arguments = msgspec.structs.asdict(msgspec.convert(value, _Saved, str_keys=True))
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {error}") from None
+def saved_arguments(content: bytes, path: Path) -> dict[str, Any]:
+    """From what `Catalog.save` wrote."""
+    arguments = msgspec.structs.asdict(SAVED_CATALOG.read(content, path))
     del arguments["version"]
     return arguments
 

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.limits import MAX_TURNS
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
-
-ROLES = ("user", "assistant")
-USER, ASSISTANT = range(2)
 
 
 class Mention(NamedTuple):
@@ -43,6 +41,18 @@ class Dialogue(NamedTuple):
     id: str | None = None
     system_prompt: str | None = None
     info: Mapping[str, Any] | None = None
+
+
+def mention_columns(by_turn: Sequence[Sequence[Any]], entity_ids: Array | None = None) -> dict[str, Any]:
+    """A corpus's columns for each turn's mentions. Give `entity_ids` for mentions that do not hold theirs."""
+    mentions = list(chain.from_iterable(by_turn))
+    return {
+        "mention_offsets": offsets_of(lengths_of(by_turn)),
+        "starts": np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
+        "ends": np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
+        "entity_ids": np.array([m.entity_id for m in mentions], np.int64) if entity_ids is None else entity_ids,
+        "confidences": np.array([1 if m.confidence is None else m.confidence for m in mentions], np.float64),
+    }
 
 
 def _merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
@@ -91,27 +101,33 @@ class Corpus:
         return self.catalog.is_item(self.entity_ids)
 
     @classmethod
+    def from_columns(cls, catalog: Catalog, turn_offsets: Array, texts: Any, roles: Array, **columns: Any) -> Corpus:
+        """Unchecked. The columns that are left out are empty."""
+        for name in ("dialogue_ids", "system_prompts", "dialogue_info"):
+            columns.setdefault(name, [None] * (len(turn_offsets) - 1))
+        columns.setdefault("turn_info", [None] * len(roles))
+        if "entity_ids" not in columns:
+            columns |= mention_columns([]) | {"mention_offsets": np.zeros(len(roles) + 1, np.int64)}
+        columns.setdefault("confidences", np.ones(len(columns["entity_ids"])))
+        return cls(catalog, turn_offsets, texts=texts, roles=roles, **columns)
+
+    @classmethod
     def from_dialogues(cls, dialogues: Iterable[Dialogue], catalog: Catalog | None = None) -> Corpus:
         """Check and store dialogues, merging each speaker's consecutive messages."""
         dialogues = list(dialogues)
         turns = [turn for dialogue in dialogues for turn in dialogue.turns]
         if strange := {turn.role for turn in turns} - set(ROLES):
             raise InputError(f"a turn's role must be 'user' or 'assistant', not {strange.pop()!r}")
-        mentions = [mention for turn in turns for mention in turn.mentions]
-        corpus = cls(
-            catalog=Catalog() if catalog is None else catalog,
-            turn_offsets=offsets_of([len(dialogue.turns) for dialogue in dialogues]),
+        corpus = cls.from_columns(
+            Catalog() if catalog is None else catalog,
+            offsets_of([len(dialogue.turns) for dialogue in dialogues]),
+            [turn.text for turn in turns],
+            np.array([turn.role == "assistant" for turn in turns], np.int8),
             dialogue_ids=[dialogue.id for dialogue in dialogues],
             system_prompts=[dialogue.system_prompt for dialogue in dialogues],
             dialogue_info=[dialogue.info for dialogue in dialogues],
-            texts=[turn.text for turn in turns],
-            roles=np.array([turn.role == "assistant" for turn in turns], np.int8),
             turn_info=[turn.info for turn in turns],
-            mention_offsets=offsets_of([len(turn.mentions) for turn in turns]),
-            starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
-            ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
-            entity_ids=np.array([m.entity_id for m in mentions], np.int64),
-            confidences=np.array([m.confidence for m in mentions], np.float64),
+            **mention_columns([turn.mentions for turn in turns]),
         )
         corpus.catalog.rows(corpus.entity_ids)
         return corpus.merged()
@@ -240,6 +256,22 @@ class Corpus:
     def _mention_columns(self, keep: Array) -> dict[str, Any]:
         names = ("starts", "ends", "entity_ids", "confidences", *["not_items"] * (self.not_items is not None))
         return {name: getattr(self, name)[keep] for name in names}
+
+    def with_mentions(self, **columns: Any) -> Corpus:
+        """With other mentions. One that the source said is no item stays so, and so do new ones of that entity."""
+        changed = replace(self, not_items=None, **columns)
+        if self.not_items is None:
+            return changed
+
+        def pairs(corpus: Corpus, groups: Array) -> Array:
+            return groups[owners(corpus.mention_offsets)] * len(self.catalog) + self.catalog.rows(corpus.entity_ids)
+
+        # The dialogue speaks for a mention unless its own turn does. An item's mark outweighs the other kind.
+        marks = np.zeros(changed.num_mentions, bool)
+        for groups in (owners(self.turn_offsets), np.arange(self.num_turns)):
+            old, new = pairs(self, groups), pairs(changed, groups)
+            marks = np.where(np.isin(new, old), ~np.isin(new, old[~self.not_items]), marks)
+        return replace(changed, not_items=marks)
 
     def with_catalog(self, catalog: Catalog) -> Corpus:
         """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""

@@ -6,19 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recwiz_tok.data.corpus import ASSISTANT, Corpus
-from recwiz_tok.errors import InputError
+from recwiz_tok.checks import check_choice
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners
 
 RULES = ("dialogue", "every-turn", "respond", "recommend", "recommend-new")
 # These leave no turn out of the input.
 WHOLE_INPUT_RULES = RULES[:2]
-
-
-def check_rule(rule: str) -> str:
-    if rule not in RULES:
-        raise InputError(f"examples={rule!r} is not a rule; choose from {', '.join(RULES)}")
-    return rule
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class Examples:
 
 def select_examples(corpus: Corpus, rule: str, *, items_only: bool = True, distinct: bool = False) -> Examples:
     """Apply a rule. Targets are a turn's item mentions, or all its mentions; `distinct` drops repeats in a turn."""
-    check_rule(rule)
+    check_choice("examples", rule, RULES)
     dialogue = owners(corpus.turn_offsets)
     targets = Ragged(corpus.entity_ids, corpus.mention_offsets)
     keep = corpus.is_item if items_only else np.ones(corpus.num_mentions, bool)

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from recwiz_tok.checks import check_choice
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
 from recwiz_tok.data.graph_files import read_triples
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array
+from recwiz_tok.ragged import Array, converter
 
-_POLICIES = ("error", "skip", "extend")
 # Relation numbers size an embedding, so one far beyond any real graph is a wrong column.
 _MAX_RELATION = 2**20
 
@@ -59,8 +59,7 @@ class Graph:
             on_unknown: For entities that the catalogue lacks: "error", "skip" their triples, or "extend" a copy
                 of the catalogue with them, as entities that are not items.
         """
-        if on_unknown not in _POLICIES:
-            raise InputError(f"on_unknown={on_unknown!r} is not one of {', '.join(_POLICIES)}")
+        check_choice("on_unknown", on_unknown, ("error", "skip", "extend"))
         rows = [tuple(map(str, triple)) for triple in triples]
         for row in rows:
             if len(row) != 3 or not all(row):
@@ -122,17 +121,11 @@ class Graph:
 
         With `inverse_relations`, the way back along relation r has the type `r + len(relations)`.
         """
-        if return_tensors not in ("np", "pt"):
-            raise InputError(f"return_tensors must be 'np' or 'pt', not {return_tensors!r}")
+        convert = converter(return_tensors)
         back = self.triples[:, ::-1] + [0, len(self.relations) * inverse_relations, 0]
         edges = _distinct_rows(np.concatenate([self.triples, back]))
         arrays = {"edge_index": edges.T[::2], "edge_type": edges[:, 1], "item_ids": self.catalog.item_ids}
-        arrays = {name: np.array(values, np.int64, order="C") for name, values in arrays.items()}
-        if return_tensors == "np":
-            return arrays
-        import torch
-
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+        return {name: convert(np.array(values, np.int64, order="C")) for name, values in arrays.items()}
 
 
 def _distinct_rows(table: Array) -> Array:

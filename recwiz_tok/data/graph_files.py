@@ -1,7 +1,5 @@
 """Knowledge-graph files as (head, relation, tail) triples."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,17 +1,13 @@
 """How a recipe writes an item for the model: as a title, a marked title, one token, or a semantic-id code."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-import msgspec
-
+from recwiz_tok.checks import Declaration, check_choice
 from recwiz_tok.data.catalog import Catalog, as_entity_id
-from recwiz_tok.data.markup import escape
 from recwiz_tok.errors import InputError
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes")
@@ -19,7 +15,7 @@ _CODE_TOKEN = re.compile(r"<\S+>|\[\S+\]")
 _YEAR = re.compile(r"\(\d{4}\)")
 
 
-class Items(msgspec.Struct, frozen=True, omit_defaults=True):
+class Items(Declaration, frozen=True):
     """`text` keeps the speaker's words, `title` writes the catalogue's name, `bare` that name without its year."""
 
     style: str = "text"
@@ -27,13 +23,15 @@ class Items(msgspec.Struct, frozen=True, omit_defaults=True):
     # For `token`: its pattern, and the source of outside ids that number it, if the catalogue has that source.
     token: str = "<item_{}>"
     numbered_by: str | None = None
-    codes: dict[int, tuple[str, ...]] = {}
+    codes: dict[int, tuple[str, ...]] = {}  # noqa: RUF012 - msgspec copies it
 
     def __post_init__(self) -> None:
-        if self.style not in STYLES:
-            raise InputError(f"items={self.style!r} is not one of {', '.join(STYLES)}")
+        check_choice("items", self.style, STYLES)
+        super().__post_init__()
         if (self.style == "codes") != bool(self.codes):
             raise InputError("items='codes' and codes= (entity id to code tokens) go together")
+        if not re.search(r"\{[^{}]*\}", self.token) or not all(self.markers):
+            raise InputError("an item's token needs a {} for its number, and its markers must not be empty")
 
 
 def distinct_codes(codes: Mapping[Any, Any]) -> dict[int, tuple[str, ...]]:
@@ -57,8 +55,10 @@ def distinct_codes(codes: Mapping[Any, Any]) -> dict[int, tuple[str, ...]]:
 
 
 class ItemWriter:
-    def __init__(self, items: Items, catalog: Catalog) -> None:
-        self.items, self._catalog = items, catalog
+    """`guard` keeps a title from being read as markup or as a special token."""
+
+    def __init__(self, items: Items, catalog: Catalog, guard: Callable[[str], str] = str) -> None:
+        self.items, self._catalog, self._guard = items, catalog, guard
 
     @cached_property
     def tokens(self) -> dict[int, tuple[str, ...]]:
@@ -96,7 +96,8 @@ class ItemWriter:
         if self.tokens:
             # "@12" and a following "3" must not read as "@123".
             return spelling + " " * spelling[-1].isalnum()
-        return escape(spelling).join(self.items.markers) if self.items.style == "marked" else escape(spelling)
+        title = self._guard(spelling)
+        return title.join(self.items.markers) if self.items.style == "marked" else title
 
     def write(self, words: str, entity_id: int) -> str:
         """What stands for a mention with these words."""

@@ -1,7 +1,5 @@
 """How public data sets spell entity names."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from urllib.parse import unquote

@@ -1,12 +1,11 @@
 """What a `tokenizer.json` says about where a text can be cut without changing an id."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import msgspec
+from tokenizers import Tokenizer
 
 _CHARACTER_WISE = {"BertNormalizer", "Lowercase", "NFC", "NFD", "NFKC", "NFKD", "StripAccents", "Precompiled"}
 _DROPS_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
@@ -80,6 +79,16 @@ class Definition:
         return msgspec.json.encode(msgspec.structs.replace(self._document, added_tokens=tokens, model=model)).decode()
 
     @cached_property
+    def normalize(self) -> Callable[[str], str] | None:
+        """What the normaliser makes of characters in the middle of a text."""
+        steps = [step for step in self.normalizers if step["type"] not in ("Prepend", "Strip")]
+        if not steps:
+            return None
+        empty = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
+        document = {"normalizer": {"type": "Sequence", "normalizers": steps}, "model": empty}
+        return Tokenizer.from_buffer(msgspec.json.encode(document)).normalizer.normalize_str
+
+    @cached_property
     def is_random(self) -> bool:
         return bool(self.model("dropout"))
 
@@ -90,6 +99,12 @@ class Definition:
     @cached_property
     def has_single_word_tokens(self) -> bool:
         return any(token.single_word for token in self.added.values())
+
+    @cached_property
+    def strips_other_tokens(self) -> bool:
+        """Whether a token that swallows the spaces beside it can meet a token that starts or ends in a space."""
+        strips = any(token.lstrip or token.rstrip for token in self.added.values())
+        return strips and any(text != text.strip() for text in self.added)
 
     @cached_property
     def has_rival_tokens(self) -> bool:

@@ -1,68 +1,70 @@
-"""Keeping a special token that someone typed as text, beside real special tokens in the same string."""
-
-from __future__ import annotations
+"""Keeping typed special tokens as text. `Guard` puts guards in; one tokenizer's `Controls` take them out again."""
 
 import re
 import secrets
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import filterfalse
 
-import msgspec
-import numpy as np
+from recwiz_tok.data.markup import (
+    BOS,
+    CLOSE,
+    EOS,
+    ESCAPE_END,
+    ESCAPE_START,
+    GUARD,
+    MARK,
+    OPEN,
+    SEP,
+    change_escaped,
+    unescape,
+)  # fmt: skip
+from recwiz_tok.encoding.packed_text import containing, utf8
+from recwiz_tok.encoding.token_scan import TokenScanner
 
-from recwiz_tok.data.markup import GUARD, guarded, unescape
-from recwiz_tok.encoding.backends.base import CharRanges, Encoder, Route, encode_apart, redo_with_spans
-from recwiz_tok.encoding.definition import Definition
-from recwiz_tok.ragged import Array, Ragged
-
-_GUARD_START = GUARD[0]
-
-
-def _guarded_rows(texts: Sequence[str]) -> list[int]:
-    if not any(_GUARD_START in text for text in filterfalse(str.isascii, texts)):
-        return []
-    return [row for row, text in enumerate(texts) if _GUARD_START in text]
+_GUARD_AFTER_TEXT = re.compile(f"(?<!{MARK}){GUARD}")
 
 
 class Controls:
-    """The tokens that give a text structure, and where they occur."""
+    """The tokens that give a text structure. A tokenizer that can `normalize` may make them from other characters."""
 
-    def __init__(self, tokens: Collection[str]) -> None:
-        self.tokens = set(tokens)
-        lengths: dict[str, set[int]] = defaultdict(set)
-        for token in self.tokens:
-            lengths[token[0]].add(len(token))
-        self._lengths = {first: sorted(found, reverse=True) for first, found in lengths.items()}
-        self.openers = "".join(sorted(lengths))
-        self._opener = re.compile(f"[{re.escape(self.openers + _GUARD_START)}]")
+    def __init__(self, tokens: Iterable[str], normalize: Callable[[str], str] | None = None) -> None:
+        self.tokens, self.normalize = set(tokens) - {""}, normalize
+        self._scanner = TokenScanner({*self.tokens, GUARD})
+        self.openers = self._scanner.openers.replace(MARK, "")
 
     def scan(self, text: str) -> Iterator[tuple[int, str]]:
-        """The position of each guard and of each unguarded control token."""
-        done = 0
-        for match in self._opener.finditer(text):
-            at = match.start()
-            if at < done or text.startswith(GUARD, at + 1):
-                continue
-            candidates = (text[at : at + length] for length in self._lengths.get(match[0], ()))
-            found = GUARD if text.startswith(GUARD, at) else next(filter(self.tokens.__contains__, candidates), "")
-            if found:
-                done = at + len(found)
-                yield at, found
+        """Each guard and each unguarded control token, with its position."""
+        return (found for found in self._scanner.scan(text) if not text.startswith(GUARD, found[0] + 1))
 
-    def guard(self, text: str) -> str:
-        return self._opener.sub(guarded, unescape(text))
+    @cached_property
+    def _normal_forms(self) -> TokenScanner:
+        return TokenScanner(map(self.normalize, self.tokens) if self.normalize else ())
+
+    @cached_property
+    def _normal_openers(self) -> set[str]:
+        # SentencePiece makes a word mark of every space, so the character after the mark tells more.
+        starts = {(token.lstrip("▁") or token)[:2] for token in self.tokens}
+        firsts = {form[:1] for form in map(self.normalize or str, starts)}
+        return firsts | {unicodedata.normalize("NFD", first)[:1] for first in firsts}
+
+    def may_open(self, character: str) -> bool:
+        """Whether a control token may begin with this character, as it is or once it is normalised."""
+        return character in self.openers or bool(self.normalize and self._normal_openers & {*self.normalize(character)})
 
     def protects(self, text: str) -> bool:
-        """Whether a guard in this text breaks what would be a control token."""
+        """Whether this text would gain a control token if its guards were just left out."""
         real, typed = ([found for _, found in self.scan(form) if found != GUARD] for form in (text, unescape(text)))
-        return real != typed
+        if real != typed or not self.normalize:
+            return real != typed
+        utf8([text])
+        return any(self._normal_forms.scan(self.normalize(self.unguard(text, rename=True)[0])))
 
     @cached_property
     def aliases(self) -> dict[str, str]:
         """For each control token, a name that no one can type."""
-        secret = secrets.token_hex(8)
+        secret = secrets.token_hex(8).translate({ord(digit): 0xFDD4 + int(digit, 16) for digit in "0123456789abcdef"})
         return {token: f"\ufdd3{secret}{number}\ufdd3" for number, token in enumerate(self.tokens)}
 
     def unguard(self, text: str, *, rename: bool) -> tuple[str, list[int], list[int]]:
@@ -77,58 +79,48 @@ class Controls:
         return "".join([*parts, text[done:]]), new, old
 
 
-def renamed_definition(config: Definition, aliases: dict[str, str]) -> str:
-    """The same tokenizer and ids, with its control tokens under their aliases."""
-    added = [
-        msgspec.structs.replace(token, content=aliases[text], normalized=False) if text in aliases else token
-        for text, token in config.added.items()
-    ]
-    # Unigram and word-level models would find a control token in their own vocabulary too.
-    vocabulary = config.model("vocab")
-    if isinstance(vocabulary, dict):
-        changes: dict[str, object] = {"vocab": {aliases.get(text, text): id_ for text, id_ in vocabulary.items()}}
-    else:
-        changes = {"vocab": [(aliases.get(text, text), score) for text, score in vocabulary]}
-    if unknown := config.model("unk_token"):
-        changes["unk_token"] = aliases.get(unknown, unknown)
-    if merges := config.model("merges"):
-        changes["merges"] = [pair for pair in merges if aliases.keys().isdisjoint([*pair, "".join(pair)])]
-    return config.to_json(added, **changes)
+class _GuardedCharacters(dict[int, str]):
+    """A table for `str.translate`, filled as characters are met."""
+
+    def __init__(self, controls: Sequence[Controls]) -> None:
+        self._controls = controls
+
+    def __missing__(self, code: int) -> str:
+        character, is_text = chr(code), not 0xD800 <= code < 0xE000
+        guarded = self[code] = character + GUARD * (is_text and any(c.may_open(character) for c in self._controls))
+        return guarded
 
 
-class GuardedEncoder(Encoder):
-    """Encodes through `inner`, except where a guard protects what would be a control token.
+class Guard:
+    """Puts a guard after each character that may open a tag, a marker or a control token of any of the tokenizers."""
 
-    Those rare texts go to `literal`, which knows control tokens only by their aliases. Real ones are written so;
-    typed ones then match nothing. A tokenizer that `normalizes` can make a control token out of other characters.
-    """
+    def __init__(self, controls: Iterable[Controls]) -> None:
+        self._controls = [Controls({OPEN, CLOSE, BOS, SEP, EOS}), *controls]
+        self._table = _GuardedCharacters(self._controls)
 
-    def __init__(self, inner: Encoder, literal: Encoder, controls: Controls, *, normalizes: bool) -> None:
-        self._inner, self._literal, self._controls, self._normalizes = inner, literal, controls, normalizes
+    def __call__(self, typed: str) -> str:
+        """Guard all of a text. Whatever `escape` did to it is undone first."""
+        return change_escaped(typed, unescape).replace(MARK, MARK + GUARD).translate(self._table)
 
-    def _run(self, texts: Sequence[str], method: Callable[[Encoder], Callable[[Sequence[str]], Ragged]]) -> Ragged:
-        rows_with_guards = _guarded_rows(texts)
-        if not rows_with_guards:
-            return method(self._inner)(texts)
-        renamed = {row for row in rows_with_guards if self._normalizes or self._controls.protects(texts[row])}
-        texts, moves = list(texts), {}
-        for row in rows_with_guards:
-            texts[row], *moves[row] = self._controls.unguard(texts[row], rename=row in renamed)
-        rows = encode_apart(texts, method(self._inner), Route(sorted(renamed), method(self._literal)))
-        if rows.values.ndim == 2:
-            for row, (new, old) in moves.items():
-                spans = rows.values[rows.offsets[row] : rows.offsets[row + 1], 1:]
-                spans += np.subtract(old, new)[np.searchsorted(new, spans, "right") - 1]
-        return rows
+    def if_needed(self, typed: str) -> Callable[[str], str]:
+        """What to do to the pieces of a text that hooks will see: nothing, unless it would read as markup."""
+        guarded = self(typed)
+        needed = MARK in typed or (guarded != typed and any(c.protects(guarded) for c in self._controls))
+        return self if needed else str
 
-    def encode(self, texts: Sequence[str]) -> Ragged:
-        return self._run(texts, lambda encoder: encoder.encode)
+    def escaped(self, tagged: str) -> str:
+        """Guard the stretches that `escape` marked."""
+        if ESCAPE_START not in tagged and ESCAPE_END not in tagged:
+            return tagged
+        return change_escaped(tagged, lambda inner: _GUARD_AFTER_TEXT.sub("", inner).translate(self._table))
 
-    def locate(self, texts: Sequence[str]) -> Ragged:
-        return self._run(texts, lambda encoder: encoder.locate)
+    def each_escaped(self, texts: Sequence[str]) -> Sequence[str]:
+        if not any(MARK in text for text in filterfalse(str.isascii, texts)):
+            return texts
+        return list(map(self.escaped, texts))
 
-    def encode_with_spans(self, texts: Sequence[str], places: CharRanges) -> tuple[Ragged, Array]:
-        rows = np.array(_guarded_rows(texts), np.int64)
-        return redo_with_spans(
-            *self._inner.encode_with_spans(texts, places), texts, places, rows, super().encode_with_spans
-        )
+    def rows_to_guard(self, texts: Sequence[str]) -> list[int]:
+        characters = {*map(chr, range(128)), *(opener for c in self._controls for opener in c.openers)}
+        if any(c.normalize for c in self._controls):
+            characters.update("".join(filterfalse(str.isascii, texts)))
+        return containing(texts, [MARK, *(c for c in characters if self._table[ord(c)] != c)])

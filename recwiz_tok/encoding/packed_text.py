@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import Any
 
 from recwiz_tok.errors import InputError
 
-# The form feed: rare in text, and a space to a byte-level tokenizer, which `encoders.giga` turns to account.
+# A form feed separates the texts. It is in no BPE merge, so one call encodes them all, and we split at its id.
 BETWEEN = b"\f"
 
 
@@ -18,6 +18,14 @@ def utf8(texts: Sequence[str]) -> list[bytes]:
     except UnicodeEncodeError as error:
         near = error.object[max(error.start - 20, 0) : error.end + 20]
         raise InputError(f"half of a surrogate pair is not text, in {near!a}") from None
+
+
+def containing(texts: Sequence[str], needles: Iterable[str]) -> list[int]:
+    """The rows that hold any of the needles."""
+    joined = "".join(texts)
+    # One character is found far more quickly than a word.
+    present = [needle for needle in needles if needle[0] in joined and needle in joined]
+    return sorted({row for needle in present for row, text in enumerate(texts) if needle in text})
 
 
 class PackedTexts(Sequence[str]):

@@ -1,12 +1,10 @@
 """One gigatoken pass for all the streams that split text alike, as GPT-2 and RoBERTa do. Only their ids differ."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from recwiz_tok.data.markup import BOS, EOS, GUARD, SEP, unescape
+from recwiz_tok.data.markup import BOS, EOS, GUARD, MARK, SEP, unescape
 from recwiz_tok.encoding.backends.base import TOKEN, replace_rows
 from recwiz_tok.encoding.backends.giga import GigaEncoder, divider, missing_bytes
 from recwiz_tok.encoding.backends.reference import ReferenceEncoder
@@ -22,9 +20,9 @@ _SEP_TEXT = SEP_BYTE.decode()
 
 def family(stream: Stream) -> Hashable | None:
     """Equal for streams that can share a pass. None if this one needs its own encoder."""
-    if not (stream.uses_gigatoken and stream.cuts_around(stream.rewrite(SEP))):
+    if not (stream.codec.uses_gigatoken and stream.codec.cuts_around(stream.rewrite(SEP))):
         return None
-    config = stream.config
+    config = stream.codec.config
     # A normaliser can make an added token out of other characters.
     if config.normalizers and any(token.normalized for token in config.added.values()):
         return None
@@ -37,18 +35,18 @@ class SharedPass:
 
     def __init__(self, streams: Sequence[Stream]) -> None:
         self._streams = streams
-        config, vocabulary = Definition(streams[0].config.to_json([])), streams[0].config.vocabulary
+        config, vocabulary = Definition(streams[0].codec.config.to_json([])), streams[0].codec.config.vocabulary
         separator, added = divider(config, SEP_BYTE, len(vocabulary))
         config = Definition(config.to_json(added)) if added else config
         self._core = GigaEncoder(config, ReferenceEncoder(config.to_json))
         self._tables = []
         for stream in streams:
-            table, own = np.zeros(max(*vocabulary.values(), separator) + 1, TOKEN), stream.config.vocabulary
+            table, own = np.zeros(max(*vocabulary.values(), separator) + 1, TOKEN), stream.codec.config.vocabulary
             table[list(vocabulary.values())] = [own.get(token, 0) for token in vocabulary]
-            table[separator] = stream.config.added[stream.rewrite(SEP)].id
-            self._tables.append(table.astype(np.uint16) if max(stream.vocabulary.values()) < 2**16 else table)
-        self._watched = Controls({BOS, SEP, EOS, _SEP_TEXT}.union(*(s.config.added for s in streams)))
-        self._openers = self._watched.openers.replace(_SEP_TEXT, "") + GUARD[0]
+            table[separator] = stream.codec.config.added[stream.rewrite(SEP)].id
+            self._tables.append(table.astype(np.uint16) if max(stream.codec.vocabulary.values()) < 2**16 else table)
+        self._watched = Controls({BOS, SEP, EOS, _SEP_TEXT}.union(*(s.codec.config.added for s in streams)))
+        self._openers = self._watched.openers.replace(_SEP_TEXT, "") + MARK
         self._opening_bytes = {opener.encode()[0] for opener in self._openers}
 
     def _is_ordinary(self, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finding the tags and separators of many texts at once, on their bytes. `markup.split_tags` is the careful way."""
+"""Finding the tags and separators of many texts at once, on their bytes. `markup.parse` is the careful way."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Scanned(NamedTuple):
 
 def scan(texts: Sequence[str]) -> Scanned | None:
     """None if some text needs a closer look: a malformed tag, a name that holds "<", or a dividing byte."""
-    # The last mark lets every other be followed by one, and by 8 bytes.
+    # A last "<" gives every real one a successor, and 8 zero bytes keep the 64-bit reads in bounds.
     source = BETWEEN.join([*utf8(texts), b"<" + bytes(8)])
     buffer = bytearray(source)
     data = np.frombuffer(buffer, np.uint8)

@@ -1,23 +1,37 @@
-"""Entity tags to catalogue ids, under the policy for unknown names."""
-
-from __future__ import annotations
+"""The parse stage: entity tags to catalogue ids, under the policy for unknown names."""
 
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from recwiz_tok.data import markup
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.item_styles import Items, ItemWriter
-from recwiz_tok.data.markup import name_in, split_tags, unpin
+from recwiz_tok.data.item_styles import ItemWriter
+from recwiz_tok.data.markup import PIN, Where, each_text, name_in
+from recwiz_tok.encoding.packed_text import BETWEEN
 from recwiz_tok.encoding.tag_scan import Untagged, scan
 from recwiz_tok.errors import InputError, UnknownEntityWarning
 from recwiz_tok.ragged import Ragged
 
-POLICIES = ("warn", "ignore", "error")
+ParseHook = Callable[[str], tuple[str, list[int]]]
+# Texts are scanned in runs that fit the processor's cache.
+_RUN = 1024
+
+
+class Parsed(NamedTuple):
+    """Texts without their tags. They still hold markers."""
+
+    texts: Sequence[str]
+    entities: Ragged
+    # Each text's parts, if they were asked for. None for a text in which an override left the mentions unplaced.
+    parts: Sequence[list[str] | None] | None = None
+    # Each name that the catalogue lacks, with the number of its text.
+    unknown: Sequence[tuple[int, str]] = ()
 
 
 class _IdsByBytes(dict[bytes, int]):
@@ -34,77 +48,110 @@ class _IdsByBytes(dict[bytes, int]):
 
 
 class TagReader:
-    def __init__(self, catalog: Catalog, on_unknown: str, items: Items) -> None:
-        if on_unknown not in POLICIES:
-            raise InputError(f"on_unknown={on_unknown!r} is not one of {', '.join(POLICIES)}")
-        self.catalog, self.on_unknown, self.items = catalog, on_unknown, ItemWriter(items, catalog)
-        self._keeps_words = items.style == "text"
+    def __init__(self, catalog: Catalog, on_unknown: str, items: ItemWriter) -> None:
+        self.catalog, self.items, self._on_unknown = catalog, items, on_unknown
+        self._keeps_words = items.items.style == "text"
         self._ids = _IdsByBytes(catalog)
-        self._warned = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TagReader, (self.catalog, self.on_unknown, self.items.items)
+        # Whether the next unknown name will be reported. A warning comes only once.
+        self.reports = on_unknown != "ignore"
 
     def report_unknown(self, name: str, where: str) -> None:
         message = f"{where}: {name[:200]!r} is not in the catalogue"
-        if self.on_unknown == "error":
+        if self._on_unknown == "error":
             raise InputError(f"{message}; add it, or set on_unknown='warn' to keep it as text")
-        if self.on_unknown == "warn" and not self._warned:
+        if self.reports:
             warnings.warn(f"{message}; it and any others stay as text, with no id", UnknownEntityWarning, stacklevel=2)
-            self._warned = True
+            self.reports = False
 
-    def split(self, text: str, where: str, unknown: Counter[str] | None = None) -> tuple[list[str], list[int]]:
-        """Text and known mention in turn, with items in the recipe's style; and the mentions' ids."""
-        pieces, table = split_tags(text, where), self.catalog.entity2id
-        ids: list[Any] = list(map(table.get, pieces[1::2]))
-        if self._keeps_words and None not in ids:
-            return pieces, ids
-        parts = [pieces[0]]
-        known: list[int | None] = []
-        for words, entity_id, after in zip(pieces[1::2], ids, pieces[2::2], strict=True):
-            if entity_id is None:
-                words, pinned = unpin(words)
-                entity_id = pinned if pinned in self.catalog.id2entity else self.catalog.id_of(name_in(words))
-            if entity_id is None:
-                self.report_unknown(name_in(words), where)
-                if unknown is not None:
-                    unknown[name_in(words)] += 1
-                parts += (words, after)
-                known.append(None)
-            else:
-                parts += (self.items.write(words, entity_id), after)
-                known.append(entity_id)
-        # An unknown name becomes part of the text around it.
-        cuts = [-1, *(2 * number + 1 for number, entity_id in enumerate(known) if entity_id is not None), len(parts)]
-        merged = [part for a, b in pairwise(cuts) for part in ("".join(parts[a + 1 : b]), *parts[b : b + 1])]
-        return merged, [entity_id for entity_id in known if entity_id is not None]
+    def id_of(self, words: str, pin: int | None) -> int | None:
+        return pin if pin in self.catalog.id2entity else self.catalog.id_of(name_in(words))
 
-    def parts(self, tagged: str, plain: str, ids: Sequence[int]) -> list[str]:
-        """`plain` as text and mention in turn, one mention for each id, when a hook made both from `tagged`."""
-        parts = [unpin(part)[0] for part in split_tags(tagged)]
-        if "".join(parts) != plain or len(parts) // 2 != len(ids):
-            parts = self.split(tagged, "the text")[0]
-        if "".join(parts) != plain or len(parts) // 2 != len(ids):
-            raise InputError("mentions cannot be placed: process_entities changes the text or how many there are")
-        return parts
+    def split(self, text: str, *, styled: bool = True) -> tuple[list[str], list[int], list[str]]:
+        """A text's parts, with items in the recipe's style if `styled`; their ids; and the unknown names."""
+        parts, pins = markup.parse(text)
+        ids: list[Any] = list(map(self.catalog.entity2id.get, parts[1::2]))
+        if None in ids or PIN in text:
+            ids = list(map(self.id_of, parts[1::2], pins))
+        unknown = []
+        if None in ids:
+            unknown = [name_in(words) for words, entity_id in zip(parts[1::2], ids, strict=True) if entity_id is None]
+            # An unknown name becomes part of the text round it.
+            cuts = [-1, *(2 * tag + 1 for tag, entity_id in enumerate(ids) if entity_id is not None), len(parts)]
+            parts = [part for a, b in pairwise(cuts) for part in ("".join(parts[a + 1 : b]), *parts[b : b + 1])]
+            ids = [entity_id for entity_id in ids if entity_id is not None]
+        if styled and not self._keeps_words:
+            parts[1::2] = map(self.items.write, parts[1::2], ids)
+        return parts, ids, unknown
 
-    def strip_one(self, text: str, where: str = "row 0") -> tuple[str, list[int]]:
-        parts, ids = self.split(text, where)
+    def parse_one(self, text: str, where: str) -> tuple[str, list[int]]:
+        try:
+            parts, ids, unknown = self.split(text)
+        except InputError as error:
+            raise InputError(f"{where}, {error}") from None
+        if unknown:
+            self.report_unknown(unknown[0], where)
         return "".join(parts), ids
 
-    def strip_known(self, texts: Sequence[str]) -> tuple[Untagged, Ragged] | None:
-        """`strip` in one pass, or None if some tag needs more than a look-up."""
-        if not (texts and self._keeps_words and (scanned := scan(texts))):
-            return None
-        try:
-            ids = np.fromiter(map(self._ids.__getitem__, scanned.names), np.int64, len(scanned.names))
-        except KeyError:
-            return None
-        return scanned.texts, Ragged(ids, scanned.offsets)
+    def parse(self, texts: Sequence[str], where: Where, *, placed: bool = False, styled: bool = True) -> Parsed:
+        """It reports no unknown name; the result lists them."""
+        if not placed and (self._keeps_words or not styled) and (parsed := self._by_scan(texts)):
+            return parsed
+        rows = each_text(partial(self.split, styled=styled), texts, where)
+        return _collected(["".join(parts) for parts, _, _ in rows], rows, placed=placed)
 
-    def strip(self, texts: Sequence[str]) -> tuple[Sequence[str], Ragged]:
-        """The texts without tags, and a row of entity ids for each."""
-        if stripped := self.strip_known(texts):
-            return stripped
-        rows = [self.strip_one(text, f"row {row}") for row, text in enumerate(texts)]
-        return [plain for plain, _ in rows], Ragged.from_rows([ids for _, ids in rows])
+    def _by_scan(self, texts: Sequence[str]) -> Parsed | None:
+        """In one pass over the bytes, or None if some tag needs more than a look-up."""
+        runs = []
+        for start in range(0, len(texts), _RUN):
+            if not (scanned := scan(texts[start : start + _RUN])):
+                return None
+            try:
+                ids = np.fromiter(map(self._ids.__getitem__, scanned.names), np.int64, len(scanned.names))
+            except KeyError:
+                return None
+            runs.append((scanned.texts, Ragged(ids, scanned.offsets)))
+        if len(runs) < 2:
+            return Parsed(*runs[0]) if runs else None
+        packed = Untagged(BETWEEN.join(plain.data for plain, _ in runs), texts)
+        return Parsed(packed, Ragged.concat([ids for _, ids in runs]))
+
+    def parse_by(self, hook: ParseHook, texts: Sequence[str], where: Where, *, placed: bool) -> Parsed:
+        """Through an override, which reports unknown names for itself."""
+        results = each_text(partial(_with_pins, hook), texts, where)
+        rows = [
+            self._explained(text, *result) if placed else (None, result[1], ())
+            for text, result in zip(texts, results, strict=True)
+        ]
+        return _collected([plain for plain, _ in results], rows, placed=placed)
+
+    def _explained(self, tagged: str, plain: str, ids: list[int]) -> tuple[list[str] | None, list[int], list[str]]:
+        """As `split`, if an override's result is some reading of the tags. If not, it has no parts."""
+        with suppress(InputError):
+            for parts, _, unknown in (
+                (markup.parse(tagged)[0], (), []),
+                self.split(tagged),
+                self.split(tagged, styled=False),
+            ):
+                if "".join(parts) == plain and len(parts) // 2 == len(ids):
+                    return parts, ids, unknown
+        return None, ids, []
+
+
+def _collected(texts: list[str], rows: Sequence[Any], *, placed: bool) -> Parsed:
+    unknown = [(row, name) for row, (_, _, names) in enumerate(rows) for name in names]
+    parts = [parts for parts, _, _ in rows] if placed else None
+    return Parsed(texts, Ragged.from_rows([ids for _, ids, _ in rows]), parts, unknown)
+
+
+def _with_pins(hook: ParseHook, text: str) -> tuple[str, list[int]]:
+    """An override that cannot read pinned ids is given those mentions as plain words."""
+    plain, ids = hook(text)
+    if PIN not in plain:
+        return plain, ids
+    parts, pins = markup.parse(text)
+    tags = zip(parts[1::2], pins, strict=True)
+    parts[1::2] = [markup.OPEN + words + markup.CLOSE if pin is None else words for words, pin in tags]
+    plain, ids = hook("".join(parts))
+    remaining = iter(ids)
+    merged = [next(remaining, None) if pin is None else pin for pin in pins]
+    return plain, [entity_id for entity_id in (*merged, *remaining) if entity_id is not None]

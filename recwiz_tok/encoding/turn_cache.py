@@ -1,6 +1,4 @@
-"""A bounded memo of encoded turns. A dialogue's contexts overlap, so most of a call has been seen before."""
-
-from __future__ import annotations
+"""A bounded cache of encoded turns. A dialogue's contexts overlap, so most of a call has been seen before."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain, compress, pairwise
@@ -16,7 +14,7 @@ MAX_BYTES = 64 * 2**20
 _BYTES_AN_ENTRY = 300
 
 
-class TurnMemo:
+class TurnCache:
     """Cuts texts just before each `<sep>`. Entries never change, so threads can share it."""
 
     def __init__(self, encode: Callable[[Sequence[str]], list[Ragged]], dtypes: list[Any]) -> None:

@@ -1,31 +1,30 @@
-"""What a field is, and what it is given."""
-
-from __future__ import annotations
+"""What a field is, what it is given, and the table by which saved fields are found again."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 
+from recwiz_tok.caches import Once
+from recwiz_tok.checks import Declaration
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import Examples
 from recwiz_tok.data.markup import BOS, EOS, SEP
-from recwiz_tok.encoding.engine import Engine
+from recwiz_tok.encoding.engine import Encoded, Engine
+from recwiz_tok.encoding.packed_text import containing
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields.model_text import containing, edit
+from recwiz_tok.fields.model_text import edit
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners, ranges
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
-from recwiz_tok.tensors.shaping import IGNORED, Options
+from recwiz_tok.tensors.options import Options
+from recwiz_tok.tensors.outputs import IGNORED
 
-T = TypeVar("T")
 
-
-class Encoded(NamedTuple):
+class EncodedContext(NamedTuple):
     """A context field's work, for the fields that are aligned with its tokens."""
 
     texts: Sequence[str]
@@ -33,9 +32,18 @@ class Encoded(NamedTuple):
     column: Sequences
 
 
+class WholeExamples(NamedTuple):
+    """The examples after each went through the stages as one string, as a subclass's overrides need."""
+
+    entities: Ragged
+    streams: dict[int, Encoded]
+
+
 @dataclass
 class Job:
-    script: Corpus
+    """What a field works from. In `corpus`, typed special tokens are guarded and items are in the recipe's style."""
+
+    corpus: Corpus
     examples: Examples
     engine: Engine
     options: Options
@@ -44,15 +52,10 @@ class Job:
     generating: bool = False
     may_have_markers: bool = True
     notes: Counter[str] = field(default_factory=Counter)
-    # Work that fields share: by the form in which turns were written, each stream's ids; and anything else.
-    encoded: dict[object, dict[int, Ragged]] = field(default_factory=dict)
-    _made: dict[object, Any] = field(default_factory=dict)
-    contexts: dict[int, Encoded] = field(default_factory=dict)
-
-    def once(self, key: object, make: Callable[[], T]) -> T:
-        if key not in self._made:
-            self._made[key] = make()
-        return self._made[key]
+    whole: WholeExamples | None = None
+    # Work that fields share.
+    once: Once = field(default_factory=Once)
+    contexts: dict[int, EncodedContext] = field(default_factory=dict)
 
     def stream(self, number: int) -> Stream:
         if number >= len(self.engine.streams):
@@ -61,19 +64,30 @@ class Job:
 
     @cached_property
     def _turns_with_markers(self) -> list[int]:
-        return containing(self.script.texts, (BOS, SEP, EOS)) if self.may_have_markers else []
+        return containing(self.corpus.texts, (BOS, SEP, EOS)) if self.may_have_markers else []
 
-    def script_for(self, stream: Stream) -> Corpus:
+    def corpus_for(self, stream: Stream) -> Corpus:
+        """With that stream's tokens in place of the markers."""
         marked = self._turns_with_markers
-        return edit(self.script, marked, stream.rewrite) if marked else self.script
+        return edit(self.corpus, marked, stream.rewrite) if marked else self.corpus
+
+    @property
+    def entity_ids(self) -> Array:
+        """By the number of the mention."""
+        return self.whole.entities.values if self.whole else self.corpus.entity_ids
 
     def mentions(self) -> Windows:
         """For each example, the numbers of the mentions in its input."""
-        script = self.script
-        rows = Ragged(np.arange(script.num_mentions), script.mention_offsets)
+        offsets = self.whole.entities.offsets if self.whole else self.corpus.mention_offsets
+        rows = Ragged(np.arange(offsets[-1]), offsets)
         if self.distinct_entities:
-            rows = rows.where(first_occurrences(owners(script.mention_offsets[script.turn_offsets]), script.entity_ids))
-        return Windows.over(rows, self.examples.first, self.examples.end)
+            groups = owners(offsets if self.whole else offsets[self.corpus.turn_offsets])
+            rows = rows.where(first_occurrences(groups, self.entity_ids))
+        return Windows.of(rows) if self.whole else Windows.over(rows, self.examples.first, self.examples.end)
+
+    def latest_mentions(self) -> Windows:
+        """Those that `max_entities` keeps."""
+        return self.mentions().keep(self.options.max_entities, last=True)
 
     def responses(self) -> tuple[Array, Array]:
         """The turns that are responses, and each example's place among them."""
@@ -87,16 +101,39 @@ class Job:
             self.notes[note] += number
 
 
-class Field(msgspec.Struct, frozen=True, tag=str.lower, omit_defaults=True, forbid_unknown_fields=True):
+class Field(Declaration, frozen=True, tag=str.lower, forbid_unknown_fields=True):
+    """A part of a recipe. Its attributes are its options, which are checked and saved; `columns` does its work."""
+
     # The call options that the field cannot honour.
     refuses: ClassVar[tuple[str, ...]] = ()
 
-    def usable(self, script: Corpus, examples: Examples) -> tuple[Array, str] | None:
+    def keys(self, prefix: str) -> list[str]:
+        """The keys that it is sure to give, so that a recipe can refuse a clash. `prefix` is its stream's."""
+        return [key for name in self.__struct_fields__ if name.endswith("key") and (key := getattr(self, name))]
+
+    def usable(self, corpus: Corpus, examples: Examples) -> tuple[Array, str] | None:
         """If the field cannot make a row of every example: those that it can, and why not the others."""
         return None
 
     def columns(self, job: Job) -> Sequence[Column]:
         raise NotImplementedError
+
+
+F = TypeVar("F", bound=Field)
+FIELDS: dict[Any, type[Field]] = {}
+
+
+def register_field(kind: type[F]) -> type[F]:
+    """Let saved recipes name this class, by its own name in lower case. Use it as a decorator."""
+    tag = kind.__struct_config__.tag
+    known = FIELDS.setdefault(tag, kind)
+    # A notebook cell that is run again, or a script that is also imported, defines the same class twice.
+    if known.__module__ != kind.__module__ and (
+        known.__module__.startswith("recwiz_tok.") or "__main__" not in (known.__module__, kind.__module__)
+    ):
+        raise InputError(f"{known.__module__} already has a field called {tag!r}; give yours another name")
+    FIELDS[tag] = kind
+    return kind
 
 
 def constant(values: Sequence[int], rows: int) -> Windows:

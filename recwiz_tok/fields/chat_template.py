@@ -4,72 +4,22 @@ A template is run once for each shape of conversation, on placeholders. What lie
 filled with real messages. A message that the template could treat specially is rendered for real.
 """
 
-from __future__ import annotations
-
 import json
-import re
-import secrets
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate, product
-from typing import Any, NoReturn
+from typing import Any
 
-import jinja2
 from jinja2 import nodes
-from jinja2.ext import loopcontrols
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from recwiz_tok.data.corpus import ASSISTANT, ROLES, USER
-from recwiz_tok.encoding.guard import Controls
+from recwiz_tok.data.roles import ASSISTANT, ROLES, USER
+from recwiz_tok.encoding.packed_text import containing
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields.model_text import containing
+from recwiz_tok.fields.chat_answers import PLACEHOLDER, AnswerFinder, align, glue_of
+from recwiz_tok.fields.chat_sandbox import compile_template
 
-PLACEHOLDER = f"message{secrets.token_hex(8)}"
-_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 _AWKWARD = "Aa \"é\" 'b' <&>\\\n\n\t c\r\n" + "d " * 200 + "."
-
-
-def has_generation_tags(template: str) -> bool:
-    return _GENERATION_TAG.search(template) is not None
-
-
-def _refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
-
-
-def _environment() -> ImmutableSandboxedEnvironment:
-    """The dialect of Jinja that chat templates are written in."""
-    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
-    environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False} | options)
-    environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
-    return environment
-
-
-def align(text: str, glue: Sequence[str], contents: Sequence[str]) -> list[int]:
-    """Where each message starts and where the glue after it starts, though the template trimmed or changed it."""
-    bounds, cursor = [], 0
-    for part, content in zip(glue, [*contents, ""], strict=True):
-        core = part.strip()
-        at = text.find(core, cursor)
-        if at < 0:
-            raise InputError("the chat template's text depends on the messages, so the assistant's cannot be marked")
-        leading, _, trailing = part.partition(core) if core else ("", "", part)
-        cursor = at + len(core) + (len(trailing) if text.startswith(trailing, at + len(core)) else 0)
-        bounds += [at - len(leading), cursor]
-        found = text.find(content.strip(), cursor)
-        if found >= 0 and not text[cursor:found].strip():
-            cursor = found + len(content.strip())
-    return bounds[1:-1]
-
-
-def end_of_turn(glue: str, controls: Controls) -> int:
-    """How much of the glue after an answer the model must write: through its end-of-turn token."""
-    blank = len(glue) - len(glue.lstrip())
-    at, token = next(controls.scan(glue), (-1, ""))
-    return blank + len(token) if at == blank else blank
 
 
 def _fill(glue: Sequence[str], contents: Sequence[str]) -> list[str]:
@@ -84,37 +34,25 @@ class ChatTemplate:
     def __init__(self, stream: Stream, options: str) -> None:
         if not stream.settings.chat_template:
             raise InputError("chat recipes need a tokenizer with a chat template; pass an instruction-tuned model's")
-        self._stream = stream
+        self._codec = stream.codec
         self._variables = {"tools": None, "documents": None, **stream.settings.special_tokens, **json.loads(options)}
-        environment = _environment()
-        try:
-            source = _GENERATION_TAG.sub(
-                lambda m: m[1] + ("endwith" if m[2] else "with") + m[3], stream.settings.chat_template
-            )
-            self._tree, self._template = environment.parse(source), environment.from_string(source)
-        except jinja2.TemplateError as error:
-            raise InputError(f"the chat template cannot be read: {error}") from None
+        self._tree, self._template = compile_template(stream.settings.chat_template)
+        self._answers = AnswerFinder(self._run, stream.codec.controls)
         self.glue: Callable[[str | None, int, int, bool], list[str]] = lru_cache(1024)(self._glue)
         self.is_regular = cache(self._is_regular)
-        self._end_of_turn = lru_cache(1024)(lambda glue: end_of_turn(glue, stream.controls))
 
-    def _run(self, messages: list[tuple[str, str]], generate: bool) -> str:
+    def _run(self, messages: list[dict[str, Any]], generate: bool) -> str:
         try:
-            return self._template.render(
-                messages=[{"role": role, "content": content} for role, content in messages],
-                add_generation_prompt=generate,
-                **self._variables,
-            )
+            return self._template.render(messages=messages, add_generation_prompt=generate, **self._variables)
         except Exception as error:  # A template is a program, and can raise anything.
             raise InputError(f"the chat template refuses a dialogue: {error}") from None
 
     def _accepts(self, *roles: str) -> bool:
         try:
-            return self._run([(role, PLACEHOLDER) for role in roles], roles[-1] == "user").count(PLACEHOLDER) == len(
-                roles
-            )
+            text = self._run([{"role": role, "content": PLACEHOLDER} for role in roles], roles[-1] == "user")
         except InputError:
             return False
+        return text.count(PLACEHOLDER) == len(roles)
 
     @cached_property
     def _takes_system(self) -> dict[int, bool]:
@@ -134,13 +72,10 @@ class ChatTemplate:
             messages[0] = ("user", "\n\n".join(filter(None, (system, messages[0][1]))))
         elif system is not None:
             messages.insert(0, ("system", system))
-        return self._run(messages, generate)
+        return self._run([{"role": role, "content": content} for role, content in messages], generate)
 
     def _glue(self, system: str | None, role: int, count: int, generate: bool) -> list[str]:
-        glue = self._render(system, role, [PLACEHOLDER] * count, generate).split(PLACEHOLDER)
-        if len(glue) != count + 1:
-            raise InputError("the chat template leaves out, repeats or rewrites messages, so it cannot be used here")
-        return glue
+        return glue_of(self._render(system, role, [PLACEHOLDER] * count, generate), count)
 
     @cached_property
     def _noticed(self) -> set[str] | None:
@@ -153,12 +88,6 @@ class ChatTemplate:
         operands += [test.expr for test in self._tree.find_all(nodes.Compare) if test.ops[0].op in ("in", "notin")]
         literals = {node.value for node in operands if isinstance(node, nodes.Const) and isinstance(node.value, str)}
         return literals - {""}
-
-    def _unprompted(self, glue: str) -> int:
-        """How much of the glue before an answer a prompt leaves for the model to write, such as an empty thought."""
-        prompt = self.glue(None, USER, 1, True)[1]
-        rest = glue[len(prompt) :] if prompt != self.glue(None, USER, 1, False)[1] and glue.startswith(prompt) else ""
-        return len(rest) if rest.strip() else 0
 
     def unusual(self, contents: Sequence[str]) -> list[bool]:
         """For each message, whether it must be rendered for real."""
@@ -181,11 +110,7 @@ class ChatTemplate:
         else:
             text = self._render(system, role, contents, generate)
             bounds = align(text, glue, contents)
-        answers = range(1 - role, len(contents), 2)
-        return text, [
-            (bounds[2 * at] - self._unprompted(glue[at]), bounds[2 * at + 1] + self._end_of_turn(glue[at + 1]))
-            for at in answers
-        ]
+        return text, self._answers.ranges(glue, bounds, range(1 - role, len(contents), 2))
 
     # A regular template's text is an opening, whole exchanges and a closing, which can be encoded apart.
 
@@ -193,7 +118,7 @@ class ChatTemplate:
     def _exchange(self) -> tuple[str, str, str] | None:
         """The glue before, inside and after an exchange, parted at a token before which text may be cut."""
         joint, inner = self.glue(None, USER, 6, False)[2:4]
-        cuts = [at for at, token in self._stream.controls.scan(joint) if self._stream.cuts_before(token)]
+        cuts = [at for at, token in self._codec.controls.scan(joint) if self._codec.cuts_before(token)]
         return (joint[cuts[-1] :], inner, joint[: cuts[-1]]) if cuts else None
 
     def opening(self, system: str | None, role: int, contents: Sequence[str]) -> str:
@@ -210,10 +135,8 @@ class ChatTemplate:
         exchange: Any = self._exchange
         glue = [exchange[0], *self.glue(None, USER, 2 + len(contents), generate)[3:]]
         parts = _fill(glue, contents)
-        start = sum(map(len, parts[:3]))
-        return "".join(parts), [] if generate else [
-            (start - self._unprompted(glue[1]), start + len(contents[1]) + self._end_of_turn(glue[2]))
-        ]
+        bounds = list(accumulate(map(len, parts)))
+        return "".join(parts), self._answers.ranges(glue, bounds, [] if generate else [1])
 
     def _is_regular(self, has_system: bool, generate: bool) -> bool:
         if self._exchange is None:

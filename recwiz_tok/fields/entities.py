@@ -1,39 +1,39 @@
 """The entities of the input, and the targets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from recwiz_tok.fields.base import Field, Job
-from recwiz_tok.tensors.batch import Layout
+from msgspec.structs import replace
+
+from recwiz_tok.checks import Positive
+from recwiz_tok.fields.base import Field, Job, register_field
 from recwiz_tok.tensors.columns import Column, Scalars, Sequences, Windows
+from recwiz_tok.tensors.outputs import Output
+from recwiz_tok.tensors.shape import truncate
 
 
+@register_field
 class Entities(Field, frozen=True):
     """The ids of the entities mentioned in the input, by both speakers, in order."""
 
     key: str = "entities"
     # A fixed number of slots, which keep the latest.
-    slots: int | None = None
+    slots: Positive | None = None
     multi_hot: bool = False
 
     def columns(self, job: Job) -> Sequence[Column]:
-        catalog = job.script.catalog
-        whole = job.mentions()
-        whole = whole.onto(job.script.entity_ids[whole.values])
+        catalog = job.corpus.catalog
+        mentions = job.mentions()
+        whole = mentions.onto(job.entity_ids[mentions.values])
         if self.multi_hot:
-            return [Sequences(self.key, whole, Layout(catalog.pad_id, hot=catalog.num_entities))]
-        limits = [limit for limit in (self.slots, job.options.max_entities) if limit is not None]
-        limit = min(limits, default=None)
-        kept = whole.keep(limit, last=True)
-        job.count(f"truncated: {self.key} over {limit} lost their earliest", kept.lengths < whole.lengths)
-        layout = Layout(catalog.pad_id, width=self.slots) if self.slots else job.options.entity_layout(catalog.pad_id)
-        return [Sequences(self.key, kept, layout)]
+            return [Sequences(self.key, whole, Output(pad=catalog.pad_id, hot=catalog.num_entities))]
+        limit = min((limit for limit in (self.slots, job.options.max_entities) if limit is not None), default=None)
+        kept = truncate(whole, limit, f"{self.key} over {limit}", job.notes, last=True)
+        output = job.options.entity_output(catalog.pad_id)
+        return [Sequences(self.key, kept, replace(output, width=self.slots or output.width))]
 
 
 def target_column(job: Job) -> Column:
-    examples = job.examples
+    examples, output = job.examples, Output("targets", pad=job.corpus.catalog.pad_id)
     if examples.labels is not None:
-        return Scalars("rec_labels", Layout(), examples.labels)
-    targets = Windows.over(examples.targets, examples.focus, examples.focus + 1)
-    return Sequences("targets", targets, Layout(job.script.catalog.pad_id))
+        return Scalars("rec_labels", output, examples.labels)
+    return Sequences("targets", Windows.over(examples.targets, examples.focus, examples.focus + 1), output)

@@ -1,28 +1,16 @@
-"""Scripts: corpora whose text is ready to encode. Typed specials are guarded, and items are in the recipe's style."""
+"""A corpus as the model will see it: typed special tokens are guarded, and items are in the recipe's style."""
 
-from __future__ import annotations
-
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
-from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
 
+from recwiz_tok.data import markup
 from recwiz_tok.data.corpus import Corpus
-from recwiz_tok.data.markup import GUARD, guarded, mention_ranges
 from recwiz_tok.encoding.engine import Engine
-from recwiz_tok.encoding.packed_text import BETWEEN
-from recwiz_tok.encoding.tag_scan import Untagged
-from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
-
-# Small and full-width punctuation, which a normaliser can turn into the start of a special token.
-_COMPATIBILITY_FORMS = [chr(code) for code in range(0xFE10, 0xFF66)]
-_RUN = 1024
+from recwiz_tok.encoding.tags import Parsed
+from recwiz_tok.ragged import lengths_of, offsets_of, owners
 
 
 def edit(corpus: Corpus, turns: Iterable[int], change: Callable[[str], str]) -> Corpus:
@@ -31,8 +19,8 @@ def edit(corpus: Corpus, turns: Iterable[int], change: Callable[[str], str]) -> 
     starts, ends = corpus.starts.copy(), corpus.ends.copy()
     for turn in turns:
         placed = offsets[turn] + np.flatnonzero(starts[offsets[turn] : offsets[turn + 1]] >= 0)
-        cuts = [0, *np.column_stack([starts[placed], ends[placed]]).ravel().tolist(), len(texts[turn])]
-        parts = [change(texts[turn][start:end]) for start, end in pairwise(cuts)]
+        spans = zip(starts[placed].tolist(), ends[placed].tolist(), strict=True)
+        parts = list(map(change, markup.cut(texts[turn], spans)))
         texts[turn], bounds = "".join(parts), offsets_of(lengths_of(parts))
         starts[placed], ends[placed] = bounds[1:-1:2], bounds[2:-1:2]
     return replace(corpus, texts=texts, starts=starts, ends=ends)
@@ -64,70 +52,47 @@ def write_items(corpus: Corpus, spell: Callable[[int], str]) -> Corpus:
     return replace(corpus, texts=texts, starts=corpus.starts + shift, ends=corpus.ends + shift + growth)
 
 
-def containing(texts: Sequence[str], needles: Iterable[str]) -> list[int]:
-    """The rows that hold any of the needles."""
-    joined = "".join(texts)
-    # One character is found far more quickly than a word.
-    present = [needle for needle in needles if needle[0] in joined and needle in joined]
-    return sorted({row for needle in present for row, text in enumerate(texts) if needle in text})
+def guarded(corpus: Corpus, engine: Engine) -> Corpus:
+    corpus = replace(corpus, system_prompts=[prompt and engine.guard(prompt) for prompt in corpus.system_prompts])
+    risky = engine.guard.rows_to_guard(corpus.texts)
+    return edit(corpus, risky, engine.guard) if risky else corpus
 
 
-def _openers(engine: Engine) -> set[str]:
-    openers = {"<", GUARD[0]}.union(*(stream.controls.openers for stream in engine.streams))
-    return openers | {form for form in _COMPATIBILITY_FORMS if unicodedata.normalize("NFKC", form)[0] in openers}
-
-
-def guard_for(engine: Engine) -> Callable[[str], str]:
-    """As `escape`, for the special tokens that these streams really have."""
-    return partial(re.compile(f"[{re.escape(''.join(sorted(_openers(engine))))}]").sub, guarded)
-
-
-def from_corpus(corpus: Corpus, engine: Engine) -> Corpus:
-    guard = guard_for(engine)
-    corpus = replace(corpus, system_prompts=[prompt and guard(prompt) for prompt in corpus.system_prompts])
-    if risky := containing(corpus.texts, _openers(engine)):
-        corpus = edit(corpus, risky, guard)
+def styled(corpus: Corpus, engine: Engine) -> Corpus:
     items = engine.tags.items
     return corpus if items.items.style == "text" else write_items(corpus, items.markup)
 
 
-def _turn_names(dialogues: Sequence[Sequence[str]]) -> Iterable[str]:
-    return (f"dialogue {row}, turn {turn}" for row, turns in enumerate(dialogues) for turn in range(len(turns)))
+def tagged_turns(corpus: Corpus, engine: Engine) -> list[str]:
+    """Each turn as tagged text, for hooks. They see the words as typed, unless those would read as markup."""
+    table, tagged = engine.catalog.entity2id, list(corpus.texts)
+    risky = set(engine.guard.rows_to_guard(corpus.texts))
+    for number in risky.union(owners(corpus.mention_offsets).tolist()):
+        _, text, mentions, _ = corpus.turn(number)
+        spans = [(m.start, m.end) if m.start is not None and m.end else (len(text),) * 2 for m in mentions]
+        parts = markup.cut(text, spans)
+        named = zip(parts[1::2], mentions, strict=True)
+        pins = [None if table.get(words.strip(" ")) == m.entity_id else m.entity_id for words, m in named]
+        protect = engine.guard.if_needed(text) if number in risky else str
+        tagged[number] = markup.write(list(map(protect, parts)), pins)
+    return tagged
 
 
-def from_tagged(
-    dialogues: Sequence[Sequence[str]], roles: Sequence[int] | Array, engine: Engine, *, spans: bool
-) -> Corpus:
-    """Tagged turns exactly as given. Where mentions lie is worked out only if `spans` are needed."""
-    tagged = list(chain.from_iterable(dialogues))
-    unknown: Counter[str] = Counter()
-    # In runs that fit the processor's cache.
-    runs = [] if spans else [engine.tags.strip_known(tagged[at : at + _RUN]) for at in range(0, len(tagged), _RUN)]
-    if runs and len(stripped := [run for run in runs if run]) == len(runs):
-        # Left joined: most often the next step joins them anyway.
-        texts: Any = Untagged(BETWEEN.join(plain.data for plain, _ in stripped), tagged)
-        entities = Ragged.concat([ids for _, ids in stripped])
-        places: Array = np.full((len(entities.values), 2), -1)
-    else:
-        parsed = [engine.tags.split(t, where, unknown) for t, where in zip(tagged, _turn_names(dialogues), strict=True)]
-        texts, entities = ["".join(parts) for parts, _ in parsed], Ragged.from_rows([ids for _, ids in parsed])
-        places = np.array([pair for parts, ids in parsed if ids for pair in mention_ranges(parts)], np.int64).reshape(
-            -1, 2
-        )
-        places[places[:, 0] == places[:, 1]] = -1
-    return Corpus(
-        catalog=engine.tags.catalog,
-        turn_offsets=offsets_of(lengths_of(dialogues)),
-        dialogue_ids=[None] * len(dialogues),
-        system_prompts=[None] * len(dialogues),
-        dialogue_info=[None] * len(dialogues),
-        texts=texts,
-        roles=np.asarray(roles, np.int8),
-        turn_info=[None] * len(tagged),
-        mention_offsets=entities.offsets,
-        starts=places[:, 0],
-        ends=places[:, 1],
-        entity_ids=entities.values,
-        confidences=np.ones(len(places)),
-        unknown=unknown,
+def with_parsed(corpus: Corpus, parsed: Parsed) -> Corpus:
+    """The corpus with these texts and mentions in place of its own."""
+    offsets = parsed.entities.offsets
+    spans = np.full((offsets[-1], 2), -1)
+    if parsed.parts is not None:
+        is_placed = np.array([parts is not None for parts in parsed.parts], bool)[owners(offsets)]
+        found = [span for parts in parsed.parts if parts and len(parts) > 1 for span in markup.mention_ranges(parts)]
+        spans[is_placed] = np.array(found, np.int64).reshape(-1, 2)
+        spans[spans[:, 0] == spans[:, 1]] = -1
+    return corpus.with_mentions(
+        texts=parsed.texts,
+        mention_offsets=offsets,
+        starts=spans[:, 0],
+        ends=spans[:, 1],
+        entity_ids=parsed.entities.values,
+        confidences=np.ones(len(spans)),
+        unknown=corpus.unknown + Counter(name for _, name in parsed.unknown),
     )

@@ -1,7 +1,5 @@
 """Runs of turns as ids. Each turn is encoded once if the tokenizer allows, and a run is then a window on the turns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import add
 from typing import NamedTuple
@@ -10,6 +8,7 @@ import numpy as np
 
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.encoding.backends.base import CharRanges
+from recwiz_tok.encoding.engine import Encoded
 from recwiz_tok.fields.base import Job
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of, owners
 from recwiz_tok.tensors.columns import Windows
@@ -33,52 +32,52 @@ class Windowed(NamedTuple):
     mentions: Windows | None = None
 
 
-def _later_turns(script: Corpus) -> Array:
-    return np.arange(script.num_turns) > script.turn_offsets[owners(script.turn_offsets)]
+def _later_turns(corpus: Corpus) -> Array:
+    return np.arange(corpus.num_turns) > corpus.turn_offsets[owners(corpus.turn_offsets)]
 
 
-def _headed(script: Corpus, roles: tuple[str, str], separator: str = "") -> tuple[Sequence[str], Array]:
+def _headed(corpus: Corpus, roles: tuple[str, str], separator: str = "") -> tuple[Sequence[str], Array]:
     """Each turn after its role and, unless it opens its dialogue, the separator; and the length of those."""
     heads = [*roles, *(separator + role for role in roles)]
-    kinds = script.roles + 2 * _later_turns(script)
-    texts = list(map(add, map(heads.__getitem__, kinds.tolist()), script.texts)) if any(heads) else script.texts
+    kinds = corpus.roles + 2 * _later_turns(corpus)
+    texts = list(map(add, map(heads.__getitem__, kinds.tolist()), corpus.texts)) if any(heads) else corpus.texts
     return texts, lengths_of(heads)[kinds]
 
 
 def _encoded(job: Job, number: int, texts: Sequence[str], form: object) -> Ragged:
     """Markers stay in `texts`, so that streams which share a pass encode each form of the dialogues once."""
-    known = job.encoded.setdefault(form, {})
+    known: dict[int, Ragged] = job.once(("ids", form), dict)
     if number not in known:
         known |= job.engine.encode_untagged(texts, number)
     return known[number]
 
 
 def _located(
-    job: Job, number: int, texts: Sequence[str], script: Corpus, mentions: Windows, rows: Array, shifts: Array
+    job: Job, number: int, texts: Sequence[str], corpus: Corpus, mentions: Windows, rows: Array, shifts: Array
 ) -> tuple[Ragged, Windows]:
     """The texts' ids, and the tokens of mentions that lie `shifts` into these rows of them."""
-    starts, ends = script.starts[mentions.values], script.ends[mentions.values]
+    starts, ends = corpus.starts[mentions.values], corpus.ends[mentions.values]
     places = CharRanges(rows, np.where(starts < 0, -1, starts + shifts), ends + shifts)
-    tokens, spans = job.stream(number).encoder.encode_with_spans(texts, places)
+    tokens, spans = job.stream(number).codec.encoder.encode_with_spans(texts, places)
     return tokens, mentions.onto(spans)
 
 
 def by_turn(job: Job, number: int, runs: Runs) -> Windowed:
     """For a tokenizer whose text may be cut before the separator; and around it, if runs start in mid-dialogue."""
-    stream, script, mentions = job.stream(number), job.script, None
+    stream, corpus, mentions = job.stream(number), job.corpus, None
     separator = stream.rewrite(runs.separator)
-    between = stream.ids(separator) if stream.cuts_around(separator) else None
+    between = stream.codec.ids(separator) if stream.codec.cuts_around(separator) else None
     if job.options.return_entity_spans:
-        script, mentions = job.script_for(stream), job.mentions().keep(job.options.max_entities, last=True)
-        texts, heads = _headed(script, runs.roles, separator)
-        turns = owners(script.mention_offsets)[mentions.values]
-        tokens, mentions = _located(job, number, texts, script, mentions, turns, heads[turns])
+        corpus, mentions = job.corpus_for(stream), job.latest_mentions()
+        texts, heads = _headed(corpus, runs.roles, separator)
+        turns = owners(corpus.mention_offsets)[mentions.values]
+        tokens, mentions = _located(job, number, texts, corpus, mentions, turns, heads[turns])
     elif between is None:
-        texts = _headed(script, runs.roles, runs.separator)[0]
+        texts = _headed(corpus, runs.roles, runs.separator)[0]
         tokens = _encoded(job, number, texts, (runs.roles, runs.separator))
     else:
-        texts = job.once(runs.roles, lambda: _headed(script, runs.roles)[0])
-        tokens = _encoded(job, number, texts, runs.roles).prefixed(between, _later_turns(script))
+        texts = job.once(runs.roles, lambda: _headed(corpus, runs.roles)[0])
+        tokens = _encoded(job, number, texts, runs.roles).prefixed(between, _later_turns(corpus))
     windows = Windows.over(tokens, runs.first, runs.end)
     # A run that starts in mid-dialogue leaves out the separator before its first turn.
     skipped = (runs.first > job.examples.first) * len(between or ())
@@ -90,16 +89,25 @@ def by_turn(job: Job, number: int, runs: Runs) -> Windowed:
 def by_example(job: Job, number: int, runs: Runs, closing: str) -> Windowed:
     """For any other tokenizer: each example is encoded whole."""
     stream = job.stream(number)
-    script, separator, closing = job.script_for(stream), stream.rewrite(runs.separator), stream.rewrite(closing)
-    turns, heads = _headed(script, runs.roles)
+    corpus, separator, closing = job.corpus_for(stream), stream.rewrite(runs.separator), stream.rewrite(closing)
+    turns, heads = _headed(corpus, runs.roles)
     texts = [separator.join(turns[first:end]) + closing for first, end in zip(runs.first, runs.end, strict=True)]
     if not job.options.return_entity_spans:
-        tokens = stream.encoder.encode(texts)
+        tokens = stream.codec.encoder.encode(texts)
         return Windowed(texts, tokens, Windows.of(tokens))
-    kept = job.mentions().keep(job.options.max_entities, last=True)
+    kept = job.latest_mentions()
     mentions = Windows.of(Ragged.gather(kept.values, kept.starts, kept.lengths))
-    rows, turn = np.repeat(np.arange(len(texts)), kept.lengths), owners(script.mention_offsets)[mentions.values]
+    rows, turn = np.repeat(np.arange(len(texts)), kept.lengths), owners(corpus.mention_offsets)[mentions.values]
     turn_starts = offsets_of(lengths_of(turns) + len(separator))
     shifts = turn_starts[turn] + heads[turn] - turn_starts[runs.first][rows]
-    tokens, mentions = _located(job, number, texts, script, mentions, rows, shifts)
+    tokens, mentions = _located(job, number, texts, corpus, mentions, rows, shifts)
     return Windowed(texts, tokens, Windows.of(tokens), mentions)
+
+
+def by_overrides(job: Job, encoded: Encoded) -> Windowed:
+    """For examples that went through a subclass's stages, each as one string."""
+    mentions = None
+    if encoded.spans is not None:
+        mentions = job.latest_mentions()
+        mentions = mentions.onto(encoded.spans[mentions.values])
+    return Windowed((), encoded.tokens, Windows.of(encoded.tokens), mentions)

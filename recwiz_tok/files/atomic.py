@@ -1,12 +1,11 @@
 """Writes that appear whole or not at all."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recwiz_tok.errors import RecwizError, StoreError
@@ -54,3 +53,67 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def update_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """All of `files` are written, or none. In a folder that exists, they are renamed into place in order."""
+    if not folder.exists():
+        with staged(folder) as new_folder:
+            new_folder.mkdir()
+            for name, content in files.items():
+                (new_folder / name).write_bytes(content)
+        return
+    with writing(folder), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        old.mkdir()
+        for name, content in files.items():
+            write_bytes(new / name, content)
+            if (folder / name).exists():
+                shutil.copymode(folder / name, new / name)
+                # A link is replaced and its target left alone: in the hub's cache, other revisions share it.
+                shutil.copy2(folder / name, old / name, follow_symlinks=False)
+        try:
+            for name in files:
+                os.replace(new / name, folder / name)
+        except BaseException:
+            for name in files:
+                if (new / name).exists():
+                    break
+                if os.path.lexists(old / name):
+                    os.replace(old / name, folder / name)
+                else:
+                    (folder / name).unlink()
+            raise
+
+
+@contextmanager
+def replacing_folder(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """A hidden folder beside `target`, which takes its place on success. A failed run leaves it for the next."""
+    from filelock import FileLock, Timeout
+
+    final = Path(target).resolve()
+    work, old, lock_file = (final.with_name(f".{final.name}.{suffix}") for suffix in ("partial", "old", "lock"))
+    with writing(target):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file)
+        try:
+            # A short wait covers the workers of a run that was just killed.
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise StoreError(f"another run is writing {target}; wait for it, or choose another folder") from None
+    try:
+        with writing(target):
+            if old.exists() and not final.exists():
+                old.rename(final)
+            work.mkdir(exist_ok=True)
+        yield work
+        with writing(target):
+            remove(old)
+            if final.exists():
+                final.rename(old)
+            work.rename(final)
+            remove(old)
+    finally:
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()

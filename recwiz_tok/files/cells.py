@@ -1,7 +1,5 @@
 """Finding columns by their usual names, and reading cells as people fill them in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

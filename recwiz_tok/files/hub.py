@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.checks import check_names
+from recwiz_tok.errors import StoreError
 
 DOWNLOAD_OPTIONS = ("subfolder", "revision", "token", "cache_dir", "force_download", "local_files_only")
 _REPO_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -23,8 +24,7 @@ class Files:
     def __init__(
         self, source: str | os.PathLike[str], repo_type: str, *, subfolder: str | None = "", **options: Any
     ) -> None:
-        if strange := options.keys() - set(DOWNLOAD_OPTIONS):
-            raise InputError(f"{min(strange)}= is not an option; choose from {', '.join(DOWNLOAD_OPTIONS)}")
+        check_names(options, DOWNLOAD_OPTIONS)
         self.source, self._subfolder = os.fspath(source), subfolder or ""
         self._options: dict[str, Any] = options | {"repo_type": repo_type}
         self.is_local = os.path.isdir(source)
@@ -35,6 +35,11 @@ class Files:
         )
         if not self.is_local and (is_path or os.path.exists(source) or not _REPO_ID.fullmatch(self.source)):
             raise MissingFileError(f"{source} is not a folder")
+
+    @classmethod
+    def taking(cls, source: str | os.PathLike[str], repo_type: str, options: dict[str, Any]) -> Files:
+        """With the download options, which are taken out of `options`."""
+        return cls(source, repo_type, **{name: options.pop(name) for name in DOWNLOAD_OPTIONS if name in options})
 
     def fetch(self, name: str) -> Path:
         path = self.folder / name
@@ -62,7 +67,9 @@ class Files:
             raise MissingFileError(f"{remote} is missing from the hub repository {self.source}") from None
         except errors.LocalEntryNotFoundError as error:
             where = {key: self._options.get(key) for key in ("cache_dir", "revision", "repo_type")}
-            if try_to_load_from_cache(self.source, remote, **where) is not None:
+            # A mirror may answer a plain 404, which the client takes for a failure to connect.
+            is_absent = getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404
+            if is_absent or try_to_load_from_cache(self.source, remote, **where) is not None:
                 raise MissingFileError(f"{remote} is missing from the hub repository {self.source}") from None
             cause = error.__cause__ or "downloads are switched off"
             raise StoreError(f"cannot reach the hub for {self.source}, and {remote} is not cached: {cause}") from error

@@ -1,7 +1,5 @@
 """JSON with bounded nesting, and errors that give the line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """CSV, TSV, Parquet and xlsx files as a header and a stream of rows."""
 
-from __future__ import annotations
-
 import csv
 import warnings
 from collections import deque

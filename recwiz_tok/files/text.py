@@ -1,7 +1,5 @@
 """A text file, plain or gzipped, as bounded runs of UTF-8 lines."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io

@@ -1,7 +1,5 @@
 """Following the rows of one `generate` call, which tells a processor neither where it begins nor how beams move."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Generated ids back to text and catalogue ids, whichever way the recipe writes items."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any

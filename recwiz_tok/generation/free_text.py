@@ -1,7 +1,5 @@
 """The modes in which items appear within free text: between markers, or as added tokens."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What every mode shares: the state of one answer, and the walk through an item's tokens."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import reduce

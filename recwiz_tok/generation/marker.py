@@ -1,7 +1,5 @@
 """Finding the opening marker in generated text, however the model splits it into tokens."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from transformers import LogitsProcessor
 
+from recwiz_tok.checks import check_whole
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.beam_state import Run, starting_states
@@ -63,8 +64,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
         full_stop: bool = False,
         skip_unspellable: bool = False,
     ) -> None:
-        if max_new_tokens is not None and (not isinstance(max_new_tokens, int | np.integer) or max_new_tokens < 1):
-            raise InputError(f"max_new_tokens must be a whole number, 1 or more, not {max_new_tokens!r}")
+        check_whole("max_new_tokens", max_new_tokens, 1, optional=True)
         self._budget = min(max_new_tokens or NEVER, NEVER - 1)
         speller = Speller(tokenizer, spellings, end_token, skip_unspellable)
         self._grammar: Grammar

@@ -1,7 +1,5 @@
 """The mode in which an answer is one item and the end token."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

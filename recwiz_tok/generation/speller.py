@@ -1,7 +1,5 @@
 """The items' written forms as tokens."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property

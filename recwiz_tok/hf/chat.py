@@ -1,78 +1,98 @@
 """`apply_chat_template` for messages with tags, with an assistant mask that is right for any template."""
 
-from __future__ import annotations
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import numpy as np
 
+from recwiz_tok.compat.transformers import generation_ranges
+from recwiz_tok.data import markup
 from recwiz_tok.encoding.backends.base import CharRanges
+from recwiz_tok.encoding.engine import Engine, Written, encode_written
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import covered
-from recwiz_tok.fields.chat_template import PLACEHOLDER, align, end_of_turn, has_generation_tags
-from recwiz_tok.hf.plan import ENTITIES, Plan, encoding_of, unbatched
-from recwiz_tok.hf.wrapped import innermost
+from recwiz_tok.fields.chat_answers import PLACEHOLDER, AnswerFinder, align, glue_of
+from recwiz_tok.fields.chat_sandbox import GENERATION_TAG
+from recwiz_tok.hf.results import Plan
 from recwiz_tok.ragged import Ragged
 from recwiz_tok.tensors.columns import Sequences, Windows
-
-if TYPE_CHECKING:
-    from recwiz_tok.hf.tokenizer import BaseTokenizer
+from recwiz_tok.tensors.outputs import ENTITIES
 
 Conversation = list[dict[str, Any]]
 
 
-def _untagged(owner: BaseTokenizer, conversation: Any) -> tuple[Conversation, list[int]]:
-    calls = owner._calls()
-    messages = [dict(message) for message in getattr(conversation, "messages", conversation)]
-    # Each place that holds text: its dictionary, its key there, and who speaks.
+class _Spoken(NamedTuple):
+    """A place that holds a message's text."""
+
+    conversation: int
+    message: int
+    holder: dict[str, Any]
+    key: str
+
+
+def with_strings_changed(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of messages, tools or anything else that a template reads."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: with_strings_changed(inner, change) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [with_strings_changed(inner, change) for inner in value]
+    return with_strings_changed(value.messages, change) if hasattr(value, "messages") else value
+
+
+def _sanitized(engine: Engine, text: str) -> str:
+    """Guard all but the entity tags."""
+    return "".join(piece if at % 2 else engine.guard(piece) for at, piece in enumerate(markup.ANY_TAG.split(text)))
+
+
+def _untag(engine: Engine, conversations: list[Conversation]) -> Ragged:
+    """Put each message through the stages before `encode`, in place. This gives each conversation's entities."""
     spoken = []
-    for message in messages:
-        if isinstance(content := message.get("content"), list):
-            parts = message["content"] = [dict(part) for part in content]
-            spoken += [(part, "text", message.get("role")) for part in parts if isinstance(part.get("text"), str)]
-        elif isinstance(content, str):
-            spoken.append((message, "content", message.get("role")))
-    texts = [holder[key] for holder, key, _ in spoken]
-    if calls.linker is not None:
-        from recwiz_tok.linking.tagged import link_turns
+    for row, messages in enumerate(conversations):
+        for number, message in enumerate(messages):
+            content = message.get("content")
+            holders = [(part, "text") for part in content] if isinstance(content, list) else [(message, "content")]
+            spoken += [_Spoken(row, number, held, key) for held, key in holders if isinstance(held.get(key), str)]
 
-        turns = [at for at, (_, _, role) in enumerate(spoken) if role != "system"]
-        for at, text in zip(turns, link_turns([texts[at] for at in turns], calls.linker), strict=True):
-            texts[at] = text
-    entities = []
-    for (holder, key, _), text in zip(spoken, texts, strict=True):
-        plain, ids = calls.processed(owner.preprocess(text))
-        holder[key] = calls.engine.streams[0].rewrite(owner.replace_special_tokens(plain)[0])
-        entities += ids
-    return messages, entities
+    def where(at: int) -> str:
+        return f"conversation {spoken[at].conversation}, message {spoken[at].message}"
+
+    dialogues: list[list[int]] = [[] for _ in conversations]
+    for at, place in enumerate(spoken):
+        if conversations[place.conversation][place.message].get("role") != "system":
+            dialogues[place.conversation].append(at)
+    parsed = engine.read(engine.link([place.holder[place.key] for place in spoken], where, dialogues), where)
+    stream = engine.streams[0]
+    for place, text in zip(spoken, engine.markers(parsed)[0].texts, strict=True):
+        place.holder[place.key] = stream.rewrite(text) if stream.codec.is_composite else text
+    bounds = np.searchsorted([place.conversation for place in spoken], np.arange(len(conversations) + 1))
+    return Ragged(parsed.entities.values, parsed.entities.offsets[bounds])
 
 
-def _answers(owner: BaseTokenizer, messages: Conversation, text: str, options: dict[str, Any]) -> list[tuple[int, int]]:
+def _answers(
+    primary: Any, finder: AnswerFinder, options: dict[str, Any], messages: Conversation, text: str
+) -> list[tuple[int, int]]:
     """The characters of each assistant message, with its end-of-turn token."""
-    primary, controls = innermost(owner), owner._calls().engine.streams[0].controls
-    template = primary.get_chat_template(options.get("chat_template"), options.get("tools"))
-    if has_generation_tags(template):
-        from transformers.utils.chat_template_utils import render_jinja_template
-
-        settings = primary.special_tokens_map | options | {"chat_template": template}
-        return render_jinja_template([messages], return_assistant_tokens_mask=True, **settings)[1][0]
-    if not all(isinstance(message.get("content"), str) and not message.get("tool_calls") for message in messages):
-        raise InputError("without {% generation %} in the template, an assistant mask needs messages of plain text")
-    # A system prompt may be moved by the template, so it stays part of the glue.
-    spoken = [message for message in messages if message["role"] != "system"]
-    blanks = [m if m["role"] == "system" else m | {"content": PLACEHOLDER} for m in messages]
-    glue = primary.apply_chat_template(blanks, tokenize=False, **options).split(PLACEHOLDER)
-    if len(glue) != len(spoken) + 1:
-        raise InputError("the chat template leaves out, repeats or rewrites messages, so no mask can be given")
-    bounds = align(text, glue, [message["content"] for message in spoken])
-    return [
-        (bounds[2 * at], bounds[2 * at + 1] + end_of_turn(glue[at + 1], controls))
-        for at, message in enumerate(spoken)
-        if message["role"] == "assistant"
-    ]
+    try:
+        if not all(isinstance(message.get("content"), str) and not message.get("tool_calls") for message in messages):
+            raise InputError("without {% generation %} in the template, an assistant mask needs messages of plain text")
+        # A system prompt may be moved by the template, so it stays part of the glue.
+        spoken = [message for message in messages if message["role"] != "system"]
+        blanks = [m if m["role"] == "system" else m | {"content": PLACEHOLDER} for m in messages]
+        glue = glue_of(primary.apply_chat_template(blanks, tokenize=False, **options), len(spoken))
+        bounds = align(text, glue, [message["content"] for message in spoken])
+        return finder.ranges(glue, bounds, [at for at, message in enumerate(spoken) if message["role"] == "assistant"])
+    except InputError:
+        if not GENERATION_TAG.search(primary.get_chat_template(options.get("chat_template"), options.get("tools"))):
+            raise
+        return generation_ranges(primary, messages, options)
 
 
 def apply_chat_template(
-    owner: BaseTokenizer,
+    engine: Engine,
+    primary: Any,
     conversation: Any,
     *,
     return_dict: bool = True,
@@ -83,34 +103,38 @@ def apply_chat_template(
 ) -> Any:
     if not len(conversation):
         raise InputError("a conversation needs at least one message")
-    primary, stream = innermost(owner), owner._calls().engine.streams[0]
-    kwargs: dict[str, Any] = {
-        name: options.pop(name) for name in ("padding", "truncation", "max_length", "return_tensors") if name in options
-    }
-    kwargs = {"truncation": False} | kwargs
-    kwargs |= {"add_special_tokens": False, "max_entities": owner.max_entities, **(tokenizer_kwargs or {})}
-    plan = Plan([stream], kwargs, owner.pad_entity_id, bare_keys=True)
+    stream = engine.streams[0]
+    kwargs = {"truncation": False, "add_special_tokens": False, "max_entities": engine.spec.options.max_entities}
+    kwargs |= {k: options.pop(k) for k in ("padding", "truncation", "max_length", "return_tensors") if k in options}
+    plan = Plan([stream], kwargs | dict(tokenizer_kwargs or {}), engine.catalog.pad_id, bare_keys=True)
     if plan.needs_own_call or plan.options.return_entity_spans:
         raise InputError("tokenizer_kwargs here may set only padding and truncation")
+
+    sanitizes = primary.sanitize_control_tokens if sanitize_control_tokens is None else sanitize_control_tokens
+    protect = partial(_sanitized, engine) if sanitizes else engine.guard.escaped
     batched = not isinstance(conversation[0], Mapping)
-    conversations, entities = zip(
-        *(_untagged(owner, c) for c in (conversation if batched else [conversation])), strict=True
-    )
-    if primary.sanitize_control_tokens if sanitize_control_tokens is None else sanitize_control_tokens:
-        for message in (m for messages in conversations for m in messages if isinstance(m.get("content"), str)):
-            message["content"] = stream.controls.guard(message["content"])
+    conversations = with_strings_changed(list(conversation) if batched else [conversation], protect)
+    options |= {name: with_strings_changed(options[name], protect) for name in options.keys() - {"chat_template"}}
+    entities = _untag(engine, conversations)
     texts = [primary.apply_chat_template(messages, tokenize=False, **options) for messages in conversations]
 
     out: dict[str, Any] = {}
-    shape = plan.shapes[0]
+    shape, answers = plan.shapes[0], None
     if return_assistant_tokens_mask:
-        answers = CharRanges.of([_answers(owner, *pair, options) for pair in zip(conversations, texts, strict=True)])
-        tokens, spans = stream.encoder.encode_with_spans(texts, answers)
-        plan.add_ids(shape, tokens, out)
+
+        def render(messages: Conversation, generate: bool) -> str:
+            return primary.apply_chat_template(
+                messages, tokenize=False, **options | {"add_generation_prompt": generate}
+            )
+
+        finder = AnswerFinder(render, stream.codec.controls)
+        answers = CharRanges.of(list(map(partial(_answers, primary, finder, options), conversations, texts)))
+    tokens, spans = encoded = encode_written(stream, Written(texts, answers))
+    plan.add_stream(shape, encoded, None, out)
+    if spans is not None:
         marks = shape.truncate(Windows.of(Ragged(covered(spans, len(tokens.values)), tokens.offsets)))
-        plan.add_column(Sequences("assistant_masks", marks, shape.mask_layout), out)
-    else:
-        plan.add_ids(shape, stream.encoder.encode(texts), out)
-    out[ENTITIES] = plan.entities(Ragged.from_rows(entities))
-    out = out if batched or plan.return_tensors else unbatched(out)
-    return encoding_of(out) if return_dict else out["input_ids"]
+        output = shape.output.aligned(shape.key, "per_token", 0)
+        plan.add_column(Sequences("assistant_masks", marks, output, shape.frame.filled(0)), out)
+    out[ENTITIES] = plan.entities(entities)
+    result = plan.result(out, batched=batched)
+    return result if return_dict else result["input_ids"]

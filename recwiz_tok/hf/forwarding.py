@@ -1,16 +1,17 @@
 """The part of a composite tokenizer that is simply its primary's: vocabulary, special tokens, sides and decoding."""
 
-from __future__ import annotations
-
+import copy
 from collections.abc import Callable
 from typing import Any
 
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
+from recwiz_tok.checks import check_choice
+from recwiz_tok.compat.transformers import BACKEND_ATTRIBUTES, CompositeBase
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
-from recwiz_tok.hf.runtime import Runtime
-from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.hf.state import TokenizerState
+from recwiz_tok.hf.wrapped import Tokenizers, is_composite
 
 _FOR_ALL = ("model_max_length", "padding_side", "truncation_side")
 _FOR_PRIMARY = (
@@ -19,37 +20,40 @@ _FOR_PRIMARY = (
 )  # fmt: skip
 _SPECIAL = (*PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES, "extra_special_tokens", "additional_special_tokens")
 _SETTABLE = {*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL, *(f"{name}_id" for name in _SPECIAL), "extra_special_tokens_ids"}
-# Holding one of these is as good as holding the primary.
-_LENDS = ("backend_tokenizer", "_tokenizer")
 
 
 def _method(name: str, *, changes: bool = False) -> Callable[..., Any]:
-    def forward(self: Forwarding, *args: Any, **kwargs: Any) -> Any:
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            return getattr(self._require_primary(name), name)(*args, **kwargs)
+            return getattr(self.primary_for(name), name)(*args, **kwargs)
         finally:
             if changes:
-                self._runtime.calls = None
+                self.recwiz_state.changed()
 
     forward.__name__, forward.__doc__ = name, "The primary's."
     return forward
 
 
 def _attribute(name: str) -> property:
-    return property(lambda self: getattr(self._primary, name))
+    return property(lambda self: getattr(self.recwiz_state.primary, name))
 
 
-class Forwarding(PreTrainedTokenizerBase):
-    _wrapped: Tokenizers
-    _runtime: Runtime
+def _set(composite: Any, name: str, value: Any) -> None:
+    state = composite.recwiz_state
+    for tokenizer in state.wrapped if name in _FOR_ALL and state.wrapped else [state.primary]:
+        (_set if is_composite(tokenizer) else setattr)(tokenizer, name, value)
+    state.changed()
+
+
+class Forwarding(CompositeBase):
+    # Named so that it cannot clash with an attribute of a subclass.
+    recwiz_state: TokenizerState
     catalog: Catalog
 
     def _configure(self, kwargs: dict[str, Any]) -> None:
         self.__dict__.update(
             init_kwargs={}, init_inputs=(), deprecation_warnings={}, name_or_path=kwargs.pop("name_or_path", "")
         )
-        if not self._wrapped:
-            self.__dict__["_no_primary"] = PreTrainedTokenizerBase()
         # What a subclass declared, in its body or before it called this constructor.
         declared = {name: self.__dict__.pop(name) for name in _SETTABLE & self.__dict__.keys()}
         for kind in type(self).__mro__[: type(self).__mro__.index(Forwarding)]:
@@ -59,55 +63,47 @@ class Forwarding(PreTrainedTokenizerBase):
         for name, value in (declared | kwargs).items():
             if name not in (*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL):
                 raise InputError(f"{name}= is not an option of {type(self).__name__} or its recipe")
-            if name.endswith("_side") and value not in ("left", "right"):
-                raise InputError(f"{name} must be 'left' or 'right', not {value!r}")
+            if name.endswith("_side"):
+                check_choice(name, value, ("left", "right"))
             if name in _SPECIAL and self._wrapped and value is not None:
                 self.add_special_tokens({name: value})
             else:
-                self._set(name, value)
-
-    def _set(self, name: str, value: Any) -> None:
-        for tokenizer in self._wrapped if name in _FOR_ALL and self._wrapped else [self._primary]:
-            if isinstance(tokenizer, Forwarding):
-                tokenizer._set(name, value)
-            else:
-                setattr(tokenizer, name, value)
-        self._runtime.calls = None
+                _set(self, name, value)
 
     @property
     def tokenizers(self) -> Tokenizers:
         """The wrapped tokenizers, by position or name. A change to one shows in the next call."""
-        self._runtime.lent = True
+        self.recwiz_state.is_shared = True
         return self._wrapped
 
     @property
-    def _primary(self) -> Any:
-        return self._wrapped[0] if self._wrapped else self.__dict__["_no_primary"]
+    def _wrapped(self) -> Tokenizers:
+        return self.recwiz_state.wrapped
 
-    def _require_primary(self, use: str) -> Any:
+    def primary_for(self, use: str) -> Any:
+        """The first wrapped tokenizer, which `use` needs."""
         if not self._wrapped:
             raise InputError(f"{use} needs a wrapped tokenizer; pass tokenizers=")
         return self._wrapped[0]
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or "_wrapped" not in self.__dict__:
+        if name.startswith("__") or "recwiz_state" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__} has no attribute {name}")
-        self._runtime.lent |= name in _LENDS
+        self.recwiz_state.is_shared |= name in BACKEND_ATTRIBUTES
         if not self._wrapped and name.endswith("_token_id"):
             return None
-        return getattr(self._primary, name)
+        return getattr(self.recwiz_state.primary, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         state = self.__dict__
-        if "_wrapped" not in state:
+        if "recwiz_state" not in state:
             # A subclass's constructor, before it calls this one's.
             state[name] = value
             return
         if name in _SETTABLE:
-            setattr(self._primary, name, value)
+            setattr(self.recwiz_state.primary, name, value)
         elif name == "tokenizers":
-            state["_wrapped"] = Tokenizers.copied(value)
-            state.setdefault("_no_primary", PreTrainedTokenizerBase())
+            self.recwiz_state.wrapped = Tokenizers.copied(value)
         elif name == "pad_entity_id":
             state["catalog"] = self.catalog.replace(pad_id=value)
         elif name in ("entity2id", "id2entity"):
@@ -117,13 +113,13 @@ class Forwarding(PreTrainedTokenizerBase):
                 state["catalog"] = Catalog.from_tables(**{name: value}, pad_id=chosen)
         else:
             object.__setattr__(self, name, value)
-        self._runtime.calls = None
+        self.recwiz_state.changed()
 
     def __copy__(self) -> Any:
         # Both hold the same wrapped tokenizers, so each must watch for the other's changes.
         other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__, _runtime=Runtime())
-        self._runtime.lent = other._runtime.lent = True
+        other.__dict__.update(self.__dict__, recwiz_state=copy.copy(self.recwiz_state))
+        self.recwiz_state.is_shared = other.recwiz_state.is_shared = True
         return other
 
     def __len__(self) -> int:
@@ -152,4 +148,3 @@ class Forwarding(PreTrainedTokenizerBase):
     num_special_tokens_to_add = _method("num_special_tokens_to_add")
     add_tokens = _method("add_tokens", changes=True)
     add_special_tokens = _method("add_special_tokens", changes=True)
-    _decode = _method("_decode")

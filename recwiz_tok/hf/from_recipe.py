@@ -1,32 +1,24 @@
 """The tokenizers of a recipe: its defaults or the caller's, with the recipe's tokens, limits and sides."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-import transformers
 from tokenizers import AddedToken
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.item_styles import ItemWriter
-from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.errors import InputError
 from recwiz_tok.fields.model_text import write_items
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.recipes import Recipe, Source
+from recwiz_tok.vocab.loading import load_tokenizer
+from recwiz_tok.vocab.words import word_tokenizer
 
 
-def load_by_name(name: str, kind: str | None = None) -> Any:
-    try:
-        return getattr(transformers, kind or "AutoTokenizer").from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise StoreError(f"cannot load the tokenizer {name}: {str(error).splitlines()[0]}") from error
-
-
-def _word_source(corpus: Corpus | Iterable[Corpus], catalog: Catalog, items: ItemWriter) -> Iterator[str]:
+def _word_source(corpora: Iterable[Corpus], catalog: Catalog, items: ItemWriter) -> Iterator[str]:
     """The texts as the recipe writes them, less the items that get tokens of their own."""
-    for part in [corpus] if isinstance(corpus, Corpus) else corpus:
+    for part in corpora:
         if items.items.style != "text":
             part = write_items(part.with_catalog(catalog), lambda item: " " if items.tokens else items.spelling(item))
         yield from part.texts
@@ -34,31 +26,25 @@ def _word_source(corpus: Corpus | Iterable[Corpus], catalog: Catalog, items: Ite
 
 def _default(recipe: Recipe, source: Source, words: Callable[[], Any]) -> Any:
     if source.model:
-        return load_by_name(source.model, source.model_class)
+        return load_tokenizer(source.model, source.model_class)
     if source.words is None:
         raise InputError(f"{recipe.name} has no default tokenizer; give the model's own with tokenizers= (--tokenizer)")
-    from recwiz_tok.vocab import word_tokenizer
-
     options: dict[str, Any] = source.words
     return word_tokenizer(words(), extra_tokens=source.special_tokens, **options)
 
 
-def recipe_tokenizers(recipe: Recipe, catalog: Catalog, given: Any, corpus: Any, words: Any) -> Tokenizers:
+def recipe_tokenizers(
+    recipe: Recipe, catalog: Catalog, given: Any, corpora: Iterable[Corpus] | None, words: Any
+) -> Tokenizers:
     names = [source.name or f"tokenizer{number}" for number, source in enumerate(recipe.tokenizers)]
-    if isinstance(given, str):
-        given = [given]
+    if not isinstance(given, dict | list | tuple):
+        given = [] if given is None else [given]
+    by_name = isinstance(given, dict) and not len(names) == 1 == len(given)
     entries = (
-        given.items()
-        if isinstance(given, dict)
-        else zip(names, given, strict=False)
-        if isinstance(given, list | tuple)
-        else zip(names, [given], strict=False)
+        given.items() if by_name else zip(names, given.values() if isinstance(given, dict) else given, strict=False)
     )
     chosen = {name: tokenizer for name, tokenizer in entries if tokenizer is not None}
-    count = len(given) if isinstance(given, dict | list | tuple) else given is not None
-    if len(names) == 1 == count and isinstance(given, dict):
-        chosen = dict(zip(names, chosen.values(), strict=True))
-    if count > len(names) or chosen.keys() - set(names):
+    if len(given) > len(names) or chosen.keys() - set(names):
         raise InputError(f"{recipe.name} takes these tokenizers: {', '.join(names) or 'none'}")
     items = ItemWriter(recipe.items, catalog)
     builds_words = any(
@@ -68,19 +54,17 @@ def recipe_tokenizers(recipe: Recipe, catalog: Catalog, given: Any, corpus: Any,
         raise InputError(f"words= does not apply: {recipe.name} builds no word-level tokenizer here")
 
     def word_source() -> Any:
-        if words is None and corpus is None:
+        if words is not None:
+            return words
+        if corpora is None:
             raise InputError(f"{recipe.name} needs a word list: give corpus= (the training split) or words= (a table)")
-        return _word_source(corpus, catalog, items) if words is None else words
+        return _word_source(corpora, catalog, items)
 
     tokenizers = Tokenizers()
     tokenizers.given_names = tuple(source.name for source in recipe.tokenizers if source.name)
     for name, source in zip(names, recipe.tokenizers, strict=True):
-        if name not in chosen:
-            tokenizer = _default(recipe, source, word_source)
-        else:
-            tokenizer = (
-                load_by_name(chosen[name]) if isinstance(chosen[name], str) else Tokenizers.copied(chosen[name])[0]
-            )
+        tokenizer = load_tokenizer(chosen[name]) if name in chosen else _default(recipe, source, word_source)
+        tokenizer.split_special_tokens = False
         _fit(tokenizer, source, items.special_tokens())
         tokenizers.append(tokenizer)
     return tokenizers

@@ -1,92 +1,37 @@
 """Loading a tokenizer. No code that the files name is imported unless the caller trusts them."""
 
-from __future__ import annotations
-
 import inspect
 import os
-from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import transformers
 from tokenizers import Tokenizer
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok import vocab
+from recwiz_tok.compat import transformers as compat
 from recwiz_tok.data import sample
-from recwiz_tok.data.catalog import Catalog, as_entity_id
+from recwiz_tok.data.catalog import as_entity_id
+from recwiz_tok.encoding.spec import DEFAULT_OPTIONS
 from recwiz_tok.errors import InputError, RecwizError, StoreError
 from recwiz_tok.files import hub
-from recwiz_tok.hf.saving import OPTION_DEFAULTS
-from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.files.json_values import parse_json
+from recwiz_tok.files.text import read_document
+from recwiz_tok.files.versioned import decode
+from recwiz_tok.hf.restored import Restored
+from recwiz_tok.hf.wrapped import Tokenizers, wrapped_in
 from recwiz_tok.pipeline import saved
-from recwiz_tok.recipes import Recipe
+from recwiz_tok.vocab.loading import find_class
 
-# What AutoTokenizer and `pipeline` pass along for their own use.
-_PLUMBING = (
-    "_from_auto",
-    "_commit_hash",
-    "_from_pipeline",
-    "use_fast",
-    "config",
-    "code_revision",
-    "dtype",
-    "device_map",
-)
 _TABLES = ("entity2id", "id2entity", "catalog")
 
 
-class Restored(NamedTuple):
-    """Saved parts, handed to the constructor past a subclass's own, which need not know of them."""
-
-    catalog: Catalog | None = None
-    # The saved tables that `catalog` stands for.
-    tables: tuple[Any, ...] = ()
-    tokenizers: Tokenizers | None = None
-    # Whether the caller changed an argument from which a subclass may build its tokenizers.
-    prefers_given: bool = False
-    recipe: Recipe | None = None
-
-
-def _subclasses(base: Any) -> Iterator[type]:
-    yield base
-    for subclass in reversed(base.__subclasses__()):
-        yield from _subclasses(subclass)
-
-
-def _find_class(name: tuple[str, str], base: type, *, trusted: bool) -> Any:
-    module, qualname = name
-    if module.startswith("transformers.") and qualname.isidentifier():
-        getattr(transformers, qualname, None)
-    if module.startswith("recwiz_tok.vocab"):
-        vocab.TOKENIZER_CLASSES.get(qualname)
-    namesakes = [found for found in _subclasses(base) if found.__qualname__ == qualname]
-    if exact := [found for found in namesakes if found.__module__ == module]:
-        return exact[0]
-    # A script's class is in `__main__` when it is run, and under the script's name when it is imported.
-    if moved := [
-        found for found in namesakes if "__main__" in (module, found.__module__) or module.startswith("transformers.")
-    ]:
-        return moved[0]
-    if trusted:
-        try:
-            import_module(module)
-        except (ImportError, ValueError, TypeError) as error:
-            raise StoreError(f"this tokenizer is a {module}.{qualname}, which cannot be imported: {error}") from None
-        return _find_class(name, base, trusted=False)
-    raise StoreError(
-        f"this tokenizer is a {module}.{qualname}; import that class first, or pass trust_remote_code=True"
-    )
-
-
 def _load_wrapped(entry: saved.Wrapped, folder: Path, *, trusted: bool) -> Any:
-    kind = _find_class(entry.tokenizer_class, PreTrainedTokenizerBase, trusted=trusted)
+    kind = find_class(entry.tokenizer_class, PreTrainedTokenizerBase, trusted=trusted)
     try:
         tokenizer = kind.from_pretrained(folder, trust_remote_code=trusted)
         if entry.definition:
             # Many classes rebuild their backend in code, and lose what was changed in it.
-            tokenizer._tokenizer = Tokenizer.from_file(str(folder / entry.definition))
+            compat.set_backend(tokenizer, Tokenizer.from_file(str(folder / entry.definition)))
     except RecwizError:
         raise
     except Exception as error:  # tokenizers raises nothing narrower.
@@ -110,14 +55,14 @@ def _restore_integer_keys(kwargs: dict[str, Any], paths: list[list[str | int]]) 
 
 def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given: dict[str, Any]) -> Any:
     trusted, prefix = given.pop("trust_remote_code", None) is True, given.pop("filename_prefix", None)
-    for name in _PLUMBING:
+    for name in compat.LOADING_PLUMBING:
         given.pop(name, None)
-    files = hub.Files(source, "model", **{name: given.pop(name) for name in hub.DOWNLOAD_OPTIONS if name in given})
+    files = hub.Files.taking(source, "model", given)
     prefix = prefix or saved.default_prefix(files)
     manifest = saved.read_manifest(files, prefix)
     parts = manifest and saved.Saved(files, manifest, prefix)
     path = parts.kwargs_path if parts else files.fetch(saved.prefixed(saved.KWARGS, prefix))
-    kwargs = saved.decode(path.read_bytes(), dict, path)
+    kwargs = decode(path.read_bytes(), dict, path)
     if manifest is None and files.is_local and any(files.folder.glob(saved.prefixed("recwiz-*", prefix))):
         files.fetch(saved.prefixed(saved.CONFIG, prefix))
         raise StoreError(f"{files.folder / saved.CONFIG} is another tokenizer's; save this one again")
@@ -129,7 +74,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
     if manifest and parts:
         if manifest.tokenizer_class != saved.BASE_CLASS and cls.__qualname__ != manifest.tokenizer_class[1]:
             try:
-                cls = _find_class(manifest.tokenizer_class, cls, trusted=trusted)
+                cls = find_class(manifest.tokenizer_class, cls, trusted=trusted)
             except StoreError:
                 # Naming a subclass is the caller's choice. Falling back to the base class would drop overrides.
                 if (cls.__module__, cls.__qualname__) == saved.BASE_CLASS:
@@ -142,7 +87,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
             )
             tokenizers.given_names = tuple(entry.settings.name for entry in manifest.tokenizers if manifest.named)
         parameters = inspect.signature(cls.__init__).parameters
-        own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", *OPTION_DEFAULTS}
+        own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", *DEFAULT_OPTIONS}
         restored = Restored(
             None if new_table else parts.catalog(),
             () if parts.kwargs_edited else tuple(map(kwargs.get, _TABLES[:2])),
@@ -157,10 +102,8 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
             if wanted and value is not None:
                 kwargs[name] = value
 
-    tokenizer = cls.__new__(cls)
-    vars(tokenizer)["_restored"] = restored
     try:
-        tokenizer.__init__(*args, **kwargs | given)
+        tokenizer = restored.construct(cls, *args, **kwargs | given)
     except InputError as error:
         if given or args:
             raise
@@ -173,9 +116,11 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
 
 def _reapply(tokenizer: Any, manifest: saved.TokenizerManifest, given: dict[str, Any]) -> None:
     """A subclass's constructor may have set its own defaults over what was saved."""
-    for name in OPTION_DEFAULTS.keys() & manifest.options.keys() - given.keys():
-        setattr(tokenizer, name, manifest.options[name])
-    for wrapped, entry in zip(() if "tokenizers" in given else tokenizer._wrapped, manifest.tokenizers, strict=False):
+    for name in DEFAULT_OPTIONS.keys() - given.keys():
+        setattr(tokenizer, name, getattr(manifest.options, name))
+    for wrapped, entry in zip(
+        () if "tokenizers" in given else wrapped_in(tokenizer), manifest.tokenizers, strict=False
+    ):
         for name in entry.attributes.keys() - given.keys():
             setattr(wrapped, name, entry.attributes[name])
 
@@ -186,14 +131,9 @@ def dataset_arguments(dataset: str | os.PathLike[str], options: dict[str, Any]) 
         dataset = sample.sample_folder()
     elif isinstance(dataset, str) and "/" not in dataset and not os.path.isdir(dataset):
         dataset = f"recwizard/{dataset}"
-    files = hub.Files(
-        dataset, "dataset", **{name: options.pop(name) for name in hub.DOWNLOAD_OPTIONS if name in options}
-    )
+    files = hub.Files.taking(dataset, "dataset", options)
 
     def table(path: Path) -> dict[str, int]:
-        from recwiz_tok.files.json_values import parse_json
-        from recwiz_tok.files.text import read_document
-
         entries = parse_json(read_document(path, "utf-8"), path, dict[str, int | str])
         return {name: as_entity_id(entity_id) for name, entity_id in entries.items()}
 

@@ -1,8 +1,5 @@
 """Saving a tokenizer. Its parts go into a folder named after their content; writing the config switches to it."""
 
-from __future__ import annotations
-
-import copy
 import json
 import os
 import re
@@ -10,36 +7,25 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from tokenizers import Tokenizer
 
+from recwiz_tok.compat import transformers as compat
 from recwiz_tok.encoding.definition import Definition
+from recwiz_tok.encoding.spec import StreamSpec
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
 from recwiz_tok.files.atomic import remove, staged, write_bytes, writing
+from recwiz_tok.hf.forwarding import Forwarding
 from recwiz_tok.hf.wrapped import is_composite
 from recwiz_tok.pipeline import saved
-
-if TYPE_CHECKING:
-    from recwiz_tok.hf.tokenizer import BaseTokenizer
 
 _STUB = b'''"""Lets AutoTokenizer find the class. It needs the recwiz-tok package."""
 
 from recwiz_tok import BaseTokenizer  # noqa: F401
 '''
-# An earlier tokenizer's files, from which AutoTokenizer would quietly build a plain tokenizer.
-_STALE = [
-    "tokenizer.json", "tokenizer.model", "tekken.json", "tiktoken.model", "spiece.model", "sentencepiece.bpe.model",
-    "vocab.json", "merges.txt", "vocab.txt", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja",
-]  # fmt: skip
-# What transformers does not save, or does not always load again.
-_ATTRIBUTES = (
-    "padding_side", "truncation_side", "model_max_length", "model_input_names", "split_special_tokens",
-    "clean_up_tokenization_spaces", "chat_template", "_pad_token_type_id",
-)  # fmt: skip
-OPTION_DEFAULTS = {"on_unknown": "warn", "max_entities": None, "link": False}
 _MANY_ADDED_TOKENS = 1000
 
 
@@ -72,24 +58,18 @@ def _kwargs_json(kwargs: dict[str, Any]) -> bytes:
     return msgspec.json.encode(kwargs, enc_hook=plain)
 
 
-def save_kwargs(owner: BaseTokenizer, folder: str | os.PathLike[str], filename_prefix: str | None) -> Path:
+def save_kwargs(owner: Forwarding, folder: str | os.PathLike[str], filename_prefix: str | None) -> Path:
     path = Path(folder, saved.prefixed(saved.KWARGS, filename_prefix))
     write_bytes(path, _kwargs_json(owner.get_init_kwargs()))
     return path
 
 
-def _save_wrapped(tokenizer: Any, stream: Any, folder: Path) -> saved.Wrapped:
-    definition, kind = None, class_name(tokenizer)
+def _save_wrapped(tokenizer: Any, stream: StreamSpec, folder: Path) -> saved.Wrapped:
+    definition, slimmed, kind = None, None, class_name(tokenizer)
     if is_composite(tokenizer):
         tokenizer.save_pretrained(folder)
         return saved.Wrapped(kind, stream.settings, None, False, {})
-    attributes = {name: getattr(tokenizer, name) for name in _ATTRIBUTES}
-    tokenizer = copy.copy(tokenizer)
-    tokenizer._auto_class = None
-    # Where it came from is a path on someone's machine, and no part of the tokenizer.
-    local = ("name_or_path", "is_local", "local_files_only")
-    tokenizer.init_kwargs = {key: value for key, value in tokenizer.init_kwargs.items() if key not in local}
-    if (backend := vars(tokenizer).get("_tokenizer")) is not None:
+    if (backend := compat.backend_of(tokenizer)) is not None:
         definition = "tokenizer.json"
         config = Definition(exact := backend.to_str())
         if len(config.added) > _MANY_ADDED_TOKENS:
@@ -97,11 +77,10 @@ def _save_wrapped(tokenizer: Any, stream: Any, folder: Path) -> saved.Wrapped:
             definition, named = saved.BACKEND, set(tokenizer.all_special_tokens)
             folder.mkdir(parents=True)
             (folder / definition).write_text(exact, "utf-8")
-            tokenizer._tokenizer = Tokenizer.from_str(
-                config.to_json([t for t in config.added.values() if t.content in named])
-            )
-    tokenizer.save_pretrained(folder, save_jinja_files=False)
-    return saved.Wrapped(kind, stream.settings, definition, stream.is_native, attributes)
+            slimmed = Tokenizer.from_str(config.to_json([t for t in config.added.values() if t.content in named]))
+    compat.save_plainly(tokenizer, folder, slimmed)
+    attributes = {name: getattr(tokenizer, name) for name in compat.SETTINGS}
+    return saved.Wrapped(kind, stream.settings, definition, stream.definition is not None, attributes)
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -112,7 +91,7 @@ def _digests(folder: Path) -> dict[str, str]:
     return {name: saved.digest(path.read_bytes()) for name, path in _files(folder).items()}
 
 
-def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefix: str | None) -> tuple[str, ...]:
+def save(owner: Forwarding, directory: str | os.PathLike[str], filename_prefix: str | None) -> tuple[str, ...]:
     root = Path(directory)
     if root.exists() and not root.is_dir():
         raise StoreError(f"{root} is a file; name a folder")
@@ -122,14 +101,15 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
     kwargs_json, integer_keys = _kwargs_json(kwargs), list(_integer_keys(kwargs, []))
     config_path, kwargs_path = (root / saved.prefixed(name, filename_prefix) for name in (saved.CONFIG, saved.KWARGS))
     stem = saved.prefixed("recwiz-", filename_prefix)
-    streams = owner._calls().engine.streams
+    state = owner.recwiz_state
+    spec = state.caller(owner).engine.spec
 
     with writing(root):
         root.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(".partial", f".{stem}", root) as scratch, owner._runtime.lock:
+        with tempfile.TemporaryDirectory(".partial", f".{stem}", root) as scratch, state.lock:
             parts = Path(scratch, "parts")
             parts.mkdir()
-            wrapped = [_save_wrapped(t, streams[n], parts / str(n)) for n, t in enumerate(owner._wrapped)]
+            wrapped = [_save_wrapped(t, spec.streams[n], parts / str(n)) for n, t in enumerate(state.wrapped)]
             (parts / saved.KWARGS).write_bytes(kwargs_json)
             (parts / saved.CATALOG).write_bytes(msgspec.json.encode(owner.catalog.to_dict()))
             if owner.recipe:
@@ -147,28 +127,22 @@ def save(owner: BaseTokenizer, directory: str | os.PathLike[str], filename_prefi
                         raise
 
         replaced = saved.digest(kwargs_path.read_bytes()) if kwargs_path.is_file() else None
-        options = {name: getattr(owner, name) for name in OPTION_DEFAULTS}
+        named = bool(state.wrapped.given_names)
         manifest = saved.TokenizerManifest(
-            saved.VERSION,
-            class_name(owner),
-            folder.name,
-            digests,
-            bool(owner._wrapped.given_names),
-            wrapped,
-            integer_keys,
-            options,
+            saved.FORMAT.version, class_name(owner), folder.name, digests, named, wrapped, integer_keys, spec.options
         )
         write_bytes(root / saved.STUB, _STUB)
         write_bytes(config_path, _config(recwiz_tok=msgspec.structs.replace(manifest, replaced_kwargs=replaced)))
         write_bytes(kwargs_path, kwargs_json)
         write_bytes(config_path, _config(recwiz_tok=manifest))
-        if filename_prefix and not any((root / name).exists() for name in (saved.CONFIG, *_STALE)):
+        if filename_prefix and not any((root / name).exists() for name in (saved.CONFIG, *compat.TOKENIZER_FILES)):
             # With no config of its own here, AutoTokenizer would build an empty tokenizer from a model's.
             write_bytes(root / saved.CONFIG, _config(recwiz_prefix=filename_prefix))
 
+        # From an earlier plain tokenizer's files, AutoTokenizer would quietly build that one.
         for path in root.iterdir():
             is_old = re.fullmatch(re.escape(stem) + "[0-9a-f]{16}", path.name) and path != folder
-            if is_old or (not filename_prefix and path.name in _STALE):
+            if is_old or (not filename_prefix and path.name in compat.TOKENIZER_FILES):
                 with suppress(FileNotFoundError):
                     remove(path)
     return tuple(map(str, (config_path, kwargs_path, root / saved.STUB, *_files(folder).values())))
@@ -185,7 +159,9 @@ def _config(**entries: Any) -> bytes:
     return json.dumps(config, indent=1).encode()
 
 
-def push(owner: BaseTokenizer, repo_id: str, **options: Any) -> Any:
+def push(owner: Forwarding, repo_id: str, **options: Any) -> Any:
     with tempfile.TemporaryDirectory() as scratch:
         owner.save_pretrained(scratch)
-        return hub.push(Path(scratch), repo_id, "model", ["recwiz-" + "[0-9a-f]" * 16 + "/*", *_STALE], **options)
+        return hub.push(
+            Path(scratch), repo_id, "model", ["recwiz-" + "[0-9a-f]" * 16 + "/*", *compat.TOKENIZER_FILES], **options
+        )

@@ -1,44 +1,44 @@
-"""`BaseTokenizer`: the composite Hugging Face tokenizer, a shell over the engine."""
+"""`BaseTokenizer`: the composite Hugging Face tokenizer, and the face of everything in this package."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
-from inspect import getattr_static, signature
+from collections.abc import Mapping, Sequence
+from functools import partial
+from inspect import signature
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
 from recwiz_tok.audit.tokens import View, view_of, view_of_text
+from recwiz_tok.compat.transformers import encoding_of
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Dialogue, Turn
-from recwiz_tok.data.item_styles import Items
-from recwiz_tok.data.markup import BOS, EOS, SEP
-from recwiz_tok.encoding.stream import marker_texts
-from recwiz_tok.encoding.tags import TagReader
+from recwiz_tok.data.corpus import Dialogue, Turn
+from recwiz_tok.encoding.spec import DEFAULT_OPTIONS, TokenizerOptions
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf import chat, loading, saving
-from recwiz_tok.hf.call import Calls, merge_flat
+from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.forwarding import Forwarding
 from recwiz_tok.hf.from_recipe import recipe_tokenizers
-from recwiz_tok.hf.overrides import Hooked
-from recwiz_tok.hf.padding import pad as _pad
-from recwiz_tok.hf.plan import ENTITIES, encoding_of
-from recwiz_tok.hf.runtime import Runtime
-from recwiz_tok.hf.wrapped import Tokenizers, is_composite
-from recwiz_tok.pipeline.prepare import Pipeline, as_source
-from recwiz_tok.pipeline.saved import KWARGS, make_linker
+from recwiz_tok.hf.hooks import RESULT_HOOKS, TEXT_HOOKS, Hooks
+from recwiz_tok.hf.opaque_columns import opaque_columns
+from recwiz_tok.hf.padding import pad_inputs
+from recwiz_tok.hf.restored import Restored, catalog_from
+from recwiz_tok.hf.state import TokenizerState
+from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite
+from recwiz_tok.pipeline.prepare import Pipeline
+from recwiz_tok.pipeline.saved import KWARGS
 from recwiz_tok.prepared import Collator, Prepared
-from recwiz_tok.readers import read_corpus
+from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes import Recipe, declare
 from recwiz_tok.recipes.recipe import default_recipe
-from recwiz_tok.tensors.batch import Layout
-from recwiz_tok.tensors.shaping import Options
+from recwiz_tok.tensors.options import Options
+from recwiz_tok.tensors.outputs import ENTITIES
 
 if TYPE_CHECKING:
-    from recwiz_tok.generation import CatalogLogitsProcessor
+    from recwiz_tok.generation.processor import CatalogLogitsProcessor
 
 # transformers' own order, for callers that pass options by position.
 _POSITIONAL = list(signature(PreTrainedTokenizerBase.__call__).parameters)[3:]
@@ -46,7 +46,7 @@ _CHAT_POSITIONAL = list(signature(PreTrainedTokenizerBase.apply_chat_template).p
 _MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-class BaseTokenizer(Forwarding):
+class BaseTokenizer(Hooks, Forwarding):
     """Extracts `<entity>` tags as ids, and encodes the text with each wrapped tokenizer.
 
     Args:
@@ -70,27 +70,22 @@ class BaseTokenizer(Forwarding):
         *,
         catalog: Catalog | str | os.PathLike[str] | None = None,
         recipe: Recipe | None = None,
-        on_unknown: str = "warn",
-        max_entities: int | None = None,
-        link: bool | dict[str, Any] = False,
+        on_unknown: str = DEFAULT_OPTIONS["on_unknown"],
+        max_entities: int | None = DEFAULT_OPTIONS["max_entities"],
+        link: bool | dict[str, Any] = DEFAULT_OPTIONS["link"],
         **kwargs: Any,
     ) -> None:
-        restored: loading.Restored = self.__dict__.pop("_restored", loading.Restored())
+        restored: Restored = self.__dict__.pop("recwiz_restored", Restored())
         if restored.tokenizers is not None and (tokenizers is None or not restored.prefers_given):
             tokenizers = restored.tokenizers
         else:
             tokenizers = Tokenizers.copied(tokenizers)
-        self.__dict__.update(_wrapped=tokenizers, _runtime=Runtime())
-        self.catalog = _catalog(entity2id, id2entity, catalog, pad_entity_id, restored)
+        self.recwiz_state = TokenizerState(tokenizers)
+        self.catalog = catalog_from(entity2id, id2entity, catalog, pad_entity_id, restored)
         self.recipe = recipe or restored.recipe
         self.on_unknown, self.link = on_unknown, link
         self.max_entities = self.recipe.max_entities if self.recipe and max_entities is None else max_entities
-        # Built here only to refuse a bad value at once.
-        (
-            TagReader(self.catalog, on_unknown, Items()),
-            Options(max_entities=max_entities),
-            make_linker(self.catalog, link),
-        )
+        TokenizerOptions(on_unknown, max_entities, link)  # Refuses a bad value at once.
         self._configure(kwargs)
 
     @classmethod
@@ -114,16 +109,17 @@ class BaseTokenizer(Forwarding):
         """
         declared = declare(recipe, options)
         tables = [options.pop(name, None) for name in ("entity2id", "id2entity")]
-        if corpus is not None and not isinstance(corpus, Corpus) and not hasattr(corpus, "__next__"):
-            corpus = read_corpus(corpus)
-        if catalog is None and tables == [None, None] and isinstance(corpus, Corpus):
-            catalog = corpus.catalog
-        catalog = _catalog(tables[0], tables[1], catalog, options.pop("pad_entity_id", None), loading.Restored())
-        tokenizer = cls.__new__(cls)
-        fitted = recipe_tokenizers(declared, catalog, tokenizers, corpus, words)
-        tokenizer.__dict__["_restored"] = loading.Restored(catalog, (), fitted, recipe=declared)
-        tokenizer.__init__(**options)  # type: ignore[misc]
-        return tokenizer
+        pad_id = options.pop("pad_entity_id", None)
+        is_given = catalog is not None or tables != [None, None]
+        catalog = catalog_from(tables[0], tables[1], catalog, pad_id, Restored())
+        corpora = None if corpus is None else corpora_in(corpus, catalog if is_given else None)
+        if corpora and not is_given:
+            parts = list(corpora)
+            if any(part.catalog != parts[0].catalog for part in parts):
+                raise InputError("these corpora have different catalogues; say which to use with catalog=")
+            catalog, corpora = catalog_from(None, None, parts[0].catalog, pad_id, Restored()), iter(parts)
+        fitted = recipe_tokenizers(declared, catalog, tokenizers, corpora, words)
+        return Restored(catalog, (), fitted, recipe=declared).construct(cls, **options)
 
     @classmethod
     def load_from_dataset(cls, dataset: str | os.PathLike[str] = "redial_unicrs", **kwargs: Any) -> Self:
@@ -162,57 +158,17 @@ class BaseTokenizer(Forwarding):
         rows = [row.tolist() if hasattr(row, "tolist") else row for row in ids]
         return [self.decode_entities(row) for row in rows if row != self.pad_entity_id]
 
-    # Hooks. An override takes effect in every entry point.
-
-    def preprocess(self, text: str) -> str:
-        return text
-
-    def process_entities(self, text: str) -> tuple[str, list[int]]:
-        """The text without tags, and the ids of its entities."""
-        return self._calls().engine.tags.strip_one(text, "the text")
-
-    def replace_special_tokens(self, text: str) -> list[str]:
-        """The text for each wrapped tokenizer. A wrapped `BaseTokenizer` replaces the markers itself."""
-        return [
-            text
-            if is_composite(t)
-            else self.replace_eos_token(self.replace_sep_token(self.replace_bos_token(text, t), t), t)
-            for t in self._wrapped
-        ]
-
-    def replace_bos_token(self, text: str, tokenizer: Any) -> str:
-        return text.replace(BOS, marker_texts(tokenizer.special_tokens_map)[BOS])
-
-    def replace_sep_token(self, text: str, tokenizer: Any) -> str:
-        return text.replace(SEP, marker_texts(tokenizer.special_tokens_map)[SEP])
-
-    def replace_eos_token(self, text: str, tokenizer: Any) -> str:
-        return text.replace(EOS, marker_texts(tokenizer.special_tokens_map)[EOS])
-
-    def encodes(
-        self, encode_funcs: Sequence[Callable[..., Any]], texts: Sequence[Any], *args: Any, **kwargs: Any
-    ) -> list[Any]:
-        """Call each tokenizer's function on its text or texts."""
-        return [encode(text, *args, **kwargs) for encode, text in zip(encode_funcs, texts, strict=True)]
-
-    @staticmethod
-    def mergeEncoding(encodings: Sequence[Any]) -> Any:
-        """One encoding with every tokenizer's keys, each under its prefix."""
-        return merge_flat(encodings)
-
     def get_init_kwargs(self) -> dict[str, Any]:
         """What `from_pretrained` passes to the constructor. The catalogue, recipe and tokenizers are saved besides."""
         kwargs: dict[str, Any] = {"entity2id": self.entity2id, "pad_entity_id": self.pad_entity_id}
-        defaults = saving.OPTION_DEFAULTS
-        return kwargs | {name: getattr(self, name) for name in defaults if getattr(self, name) != defaults[name]}
-
-    def _overrides(self, name: str) -> bool:
-        return getattr_static(self, name) is not getattr_static(BaseTokenizer, name)
+        return kwargs | {
+            name: getattr(self, name) for name, value in DEFAULT_OPTIONS.items() if getattr(self, name) != value
+        }
 
     # Encoding
 
-    def _calls(self) -> Calls:
-        return self._runtime.current(self)
+    def _caller(self) -> Caller:
+        return self.recwiz_state.caller(self)
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
@@ -223,8 +179,23 @@ class BaseTokenizer(Forwarding):
             text = text["text"]
         if args or text is None or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
             kwargs = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
-            return self._calls().with_targets(text, text_pair, (kwargs.pop("tokenizer_kwargs", None) or {}) | kwargs)
-        return self._runtime.current(self)(text, text_pair, kwargs)
+            return self._with_targets(text, text_pair, (kwargs.pop("tokenizer_kwargs", None) or {}) | kwargs)
+        return self.recwiz_state.caller(self)(text, text_pair, kwargs)
+
+    def _with_targets(self, text: Any, pair: Any, kwargs: dict[str, Any]) -> Any:
+        """A call that may have a `text_target`, whose ids under the primary become `labels`."""
+        target, target_pair = kwargs.pop("text_target", None), kwargs.pop("text_pair_target", None)
+        length, caller = kwargs.pop("max_target_length", None), self._caller()
+        if target is None:
+            return caller(text, pair, kwargs)
+        targets = caller(
+            target, target_pair, kwargs if length is None else kwargs | {"max_length": length}, as_target=True
+        )
+        if text is None:
+            return targets
+        encoding = caller(text, pair, kwargs)
+        encoding["labels"] = self.model_inputs(targets)["input_ids"]
+        return encoding
 
     def encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         return BaseTokenizer.__call__(self, text, text_pair, **dict(zip(_POSITIONAL[2:], args, strict=False)), **kwargs)
@@ -234,13 +205,9 @@ class BaseTokenizer(Forwarding):
             raise InputError("batch_encode_plus takes a list of texts; for one, use encode_plus")
         return BaseTokenizer.encode_plus(self, batch_text_or_text_pairs, None, *args, **kwargs)
 
-    def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> Any:
-        renamed = {name.removesuffix("_strategy"): value for name, value in kwargs.items()}
-        return BaseTokenizer.__call__(self, text, text_pair, **renamed)
-
     def encode(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """The primary's ids."""
-        self._require_primary("encode")
+        self.primary_for("encode")
         return self.model_inputs(BaseTokenizer.encode_plus(self, text, text_pair, *args, **kwargs))["input_ids"]
 
     def tokenize(
@@ -250,11 +217,13 @@ class BaseTokenizer(Forwarding):
 
     def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
         """The primary's, on messages that may hold tags. Untokenized, the tags stay, for a later call."""
-        primary = self._require_primary("apply_chat_template")
+        primary = self.primary_for("apply_chat_template")
         kwargs = dict(zip(_CHAT_POSITIONAL, args, strict=False)) | kwargs
-        if not kwargs.pop("tokenize", True):
-            return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
-        return chat.apply_chat_template(self, conversation, **kwargs)
+        engine = self._caller().engine
+        if kwargs.pop("tokenize", True):
+            return chat.apply_chat_template(engine, innermost(primary), conversation, **kwargs)
+        conversation = chat.with_strings_changed(conversation, engine.guard.escaped)
+        return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
 
     def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
         """One stream of a batch under the plain names that a stock model's `forward` or `generate` takes."""
@@ -271,10 +240,10 @@ class BaseTokenizer(Forwarding):
 
     def stream(self, name: int | str = 0) -> BaseTokenizer:
         """A composite of one wrapped tokenizer, with plain keys, for tools such as `pipeline` that need `input_ids`."""
-        if others := self._calls().overridden & {"replace_special_tokens", "encodes", "mergeEncoding"}:
+        if others := self._caller().overridden & {"replace_special_tokens", *RESULT_HOOKS}:
             raise InputError(f"an override of {min(others)} expects every tokenizer; use model_inputs on its result")
         alone = copy.copy(self)
-        alone.__dict__["_wrapped"] = Tokenizers.copied(self._wrapped[name])
+        alone.recwiz_state.wrapped = Tokenizers.copied(self._wrapped[name])
         alone.recipe = self.recipe and replace(default_recipe(1, write_roles=True), items=self.recipe.items)
         return alone
 
@@ -309,18 +278,23 @@ class BaseTokenizer(Forwarding):
             return_attention_mask=return_attention_mask,
             max_entities=self.max_entities,
         )
-        return _pad(self, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
+        caller = self._caller()
+        recipe = caller.once("outputs", lambda: self.pipeline().run([]).outputs()) if self.recipe else {}
+        return pad_inputs(caller, recipe, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
 
     # Dialogues
 
     def pipeline(self, **options: Any) -> Pipeline:
         """The stages of `prepare` with these options, as an object that can be sent to other processes."""
-        calls = self._calls()
-        plain = (self.recipe.plain_context if self.recipe else True) and calls.streams
-        nests = any(map(is_composite, self._wrapped))
-        hooks = Hooked(self) if calls.overridden or nests or (plain and not calls.is_native) else None
-        defaults = Options(max_entities=self.max_entities)
-        return Pipeline(calls.engine, self.recipe, calls.linker, hooks, defaults).with_options(**options)
+        caller, recipe = self._caller(), self.recipe
+        is_strings = recipe.is_strings if recipe else bool(self._wrapped)
+        if recipe and not is_strings:
+            for name in sorted(caller.overridden - TEXT_HOOKS):
+                raise InputError(f"{recipe.name} encodes turn by turn, so it cannot honour an override of {name}")
+            if any(map(is_composite, self._wrapped)):
+                raise InputError(f"{recipe.name} cannot use a BaseTokenizer inside another; pass that one's tokenizers")
+        own_call = partial(opaque_columns, self) if caller.is_opaque and is_strings else None
+        return Pipeline.of(caller.engine, recipe, own_call).with_options(**options)
 
     def prepare(self, dialogues: Any, **options: Any) -> Prepared:
         """Encode a `Corpus`, lists of tagged turns, or anything that `read_corpus` reads.
@@ -330,7 +304,7 @@ class BaseTokenizer(Forwarding):
                 a call's options for truncation, padding, `max_entities` and `return_entity_spans`.
         """
         pipeline = self.pipeline(**options)
-        return Prepared.of(pipeline.run(as_source(dialogues, pipeline)))
+        return Prepared.of(pipeline.run(pipeline.source_of(dialogues)))
 
     def encode_dialogue(self, dialogue: Any, *, return_tensors: str | None = None, **options: Any) -> Any:
         """The inputs for the assistant's next turn, as a batch of one, exactly as `prepare` would give them.
@@ -344,15 +318,12 @@ class BaseTokenizer(Forwarding):
             dialogue = Dialogue(list(dialogue))
         is_chat = not isinstance(dialogue, Dialogue) and dialogue and isinstance(dialogue[0], Mapping)
         pipeline = self.pipeline(**options)
-        shard = pipeline.run(as_source([{"messages": dialogue} if is_chat else dialogue], pipeline), live=True)
+        shard = pipeline.run(pipeline.source_of([{"messages": dialogue} if is_chat else dialogue]), live=True)
         return encoding_of(Prepared.of(shard).batches(1, return_tensors=return_tensors)[0])
 
     def collator(self, return_tensors: str | None = "pt", **options: Any) -> Collator:
         """A `collate_fn` for the rows that `prepare` gives with these options."""
         return self.prepare([], **options).collator(return_tensors)
-
-    def _recipe_layouts(self) -> Mapping[str, Layout]:
-        return self._calls().derived("layouts", lambda: self.pipeline().run([]).layouts()) if self.recipe else {}
 
     def inspect(self, example: str | Prepared, index: int = 0, **options: Any) -> View:
         """Each stream's tokens side by side, for a tagged string or for one of this tokenizer's prepared examples."""
@@ -363,18 +334,17 @@ class BaseTokenizer(Forwarding):
         """One generated answer as text with titles, and the catalogue ids that it mentions."""
         from recwiz_tok.generation.decoding import TurnDecoder
 
-        calls, recipe = self._calls(), self.recipe
+        caller, recipe = self._caller(), self.recipe
         copies = any(getattr(field, "target_key", None) for field in recipe.fields) if recipe else False
-        decoder = calls.derived(
-            "decoder", lambda: TurnDecoder(self._output(), calls.engine.tags, calls.linker, copies_items=copies)
-        )
+        tags, linker = caller.engine.tags, caller.engine.linker
+        decoder = caller.once("decoder", lambda: TurnDecoder(self._output(), tags, linker, copies_items=copies))
         return decoder(ids.tolist() if hasattr(ids, "tolist") else ids)
 
     def logits_processor(self, **options: Any) -> CatalogLogitsProcessor:
         """A processor that keeps `generate` inside the catalogue, with items written as the recipe writes them."""
-        from recwiz_tok.generation import CatalogLogitsProcessor
+        from recwiz_tok.generation.processor import CatalogLogitsProcessor
 
-        items = self._calls().engine.tags.items
+        items = self._caller().engine.tags.items
         defaults = (
             {"markers": items.items.markers} if items.items.style == "marked" else {"free_text": bool(items.tokens)}
         )
@@ -382,7 +352,7 @@ class BaseTokenizer(Forwarding):
         return CatalogLogitsProcessor(self._output(), spellings, **defaults | options)
 
     def _output(self) -> Any:
-        self._require_primary("generation")
+        self.primary_for("generation")
         return self._wrapped[self.recipe.output if self.recipe else 0]
 
     # Saving
@@ -424,21 +394,3 @@ class BaseTokenizer(Forwarding):
         )
         recipe = f", recipe={self.recipe.name!r}" if self.recipe else ""
         return f"{type(self).__name__}({self.catalog!r}{recipe}, tokenizers=[{wrapped}])"
-
-
-def _catalog(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | None, restored: loading.Restored) -> Catalog:
-    tables = [table for table in (entity2id, id2entity) if table is not None]
-    if any(not isinstance(table, Mapping) for table in tables):
-        raise InputError("entity2id and id2entity must be dictionaries; give a Catalog or a file as catalog=")
-    if catalog is not None and tables and catalog is not restored.catalog:
-        raise InputError("give catalog= or the tables entity2id and id2entity, not both")
-    if catalog is None:
-        catalog = restored.catalog
-        unchanged = all(any(table is saved for saved in restored.tables) for table in tables)
-        if catalog is None or not (
-            unchanged or (entity2id == catalog.entity2id and id2entity in (None, catalog.id2entity))
-        ):
-            return Catalog.from_tables(entity2id, id2entity, pad_id)
-    elif not isinstance(catalog, Catalog):
-        catalog = Catalog.from_file(catalog)
-    return catalog if pad_id in (None, catalog.pad_id) else catalog.replace(pad_id=pad_id)

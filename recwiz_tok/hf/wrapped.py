@@ -1,25 +1,18 @@
-"""The wrapped transformers tokenizers: their names, their streams, and noticing when one changes."""
+"""The wrapped transformers tokenizers: their names, their specs, and noticing when one changes."""
 
 from __future__ import annotations
 
 import copy
-import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers.tokenization_utils_base import LARGE_INTEGER, PreTrainedTokenizerBase
-from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
-from recwiz_tok.encoding.backends.base import Encoder
-from recwiz_tok.encoding.backends.delegated import OwnCallEncoder, PiecewiseEncoder
-from recwiz_tok.encoding.guard import Controls, GuardedEncoder
-from recwiz_tok.encoding.stream import Frame, Settings, Stream
+from recwiz_tok.compat import transformers as compat
+from recwiz_tok.encoding.spec import StreamSpec
+from recwiz_tok.encoding.stream import Frame, Settings, check_name, key_prefix
 from recwiz_tok.errors import InputError
 
-_ATTRIBUTES = (
-    "model_max_length", "padding_side", "truncation_side", "split_special_tokens", "chat_template", "_pad_token_type_id"
-)  # fmt: skip
 _FEW_ADDED_TOKENS = 500
 
 
@@ -43,19 +36,16 @@ class Tokenizers(list[Any]):
     def of(cls, tokenizers: Any) -> Tokenizers:
         if isinstance(tokenizers, Mapping):
             own = cls(tokenizers.values())
-            own.given_names = tuple(tokenizers)
+            own.given_names = tuple(map(check_name, tokenizers))
         else:
             own = cls(
                 tokenizers if isinstance(tokenizers, list | tuple) else [] if tokenizers is None else [tokenizers]
             )
             own.given_names = getattr(tokenizers, "given_names", ())
-        for name in own.given_names:
-            if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name):
-                raise InputError(f"a tokenizer's name must be a word, such as 'context', not {name!r}")
         for tokenizer in own:
             if not isinstance(tokenizer, PreTrainedTokenizerBase):
                 raise InputError(f"tokenizers= takes transformers tokenizers, not {type(tokenizer).__name__}")
-            if is_composite(tokenizer) and not tokenizer._wrapped:
+            if is_composite(tokenizer) and not wrapped_in(tokenizer):
                 raise InputError("a BaseTokenizer with no tokenizers of its own cannot be wrapped")
         return own
 
@@ -69,32 +59,39 @@ class Tokenizers(list[Any]):
         return self.names.index(key) if isinstance(key, str) else key
 
     def key_prefix(self, number: int) -> str:
-        return f"{self.names[number]}_" if number or self.given_names else ""
+        return key_prefix(self.given_names, number)
+
+    def specs(self) -> tuple[StreamSpec, ...]:
+        specs = []
+        for number, tokenizer in enumerate(self):
+            inner, definition = innermost(tokenizer), _definition(tokenizer)
+            settings = _settings(inner, self.names[number], self.key_prefix(number))
+            inside = wrapped_in(tokenizer).specs() if is_composite(tokenizer) else ()
+            specs.append(StreamSpec(settings, definition, None if definition else inner, inside))
+        return tuple(specs)
 
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(self.number(key) if isinstance(key, str) else key)
 
 
 def is_composite(tokenizer: Any) -> bool:
-    return "_wrapped" in vars(tokenizer)
+    return isinstance(tokenizer, compat.CompositeBase)
+
+
+def wrapped_in(composite: Any) -> Tokenizers:
+    return composite.recwiz_state.wrapped
 
 
 def innermost(tokenizer: Any) -> Any:
     while is_composite(tokenizer):
-        tokenizer = tokenizer._primary
+        tokenizer = wrapped_in(tokenizer)[0]
     return tokenizer
 
 
-def is_native(tokenizer: Any) -> bool:
-    """Whether a call on this tokenizer is just a call on its `tokenizers` backend."""
-    kind = type(tokenizer)
-    return (
-        isinstance(tokenizer, TokenizersBackend)
-        and all(getattr(kind, name) is getattr(TokenizersBackend, name) for name in ("__call__", "_encode_plus"))
-        and not hasattr(kind, "_switch_to_input_mode")
-        and not tokenizer.split_special_tokens
-        and _state(tokenizer.backend_tokenizer) is not None
-    )
+def _definition(tokenizer: Any) -> str | None:
+    """Its `tokenizer.json`, if a call on it is just a call on its `tokenizers` backend."""
+    is_plain = compat.calls_only_its_backend(type(tokenizer)) and not tokenizer.split_special_tokens
+    return tokenizer.backend_tokenizer.to_str() if is_plain and _state(tokenizer.backend_tokenizer) else None
 
 
 def _state(backend: Any) -> tuple[Any, ...] | None:
@@ -110,11 +107,11 @@ def _state(backend: Any) -> tuple[Any, ...] | None:
 def signature(tokenizer: Any) -> tuple[Any, ...]:
     """Differs whenever a change to the tokenizer could change an id."""
     if is_composite(tokenizer):
-        return id(tokenizer), *map(signature, tokenizer._wrapped)
+        return id(tokenizer), *map(signature, wrapped_in(tokenizer))
     size = len(tokenizer)
-    state = [id(tokenizer), size, *tokenizer._special_tokens_map.values(), *tokenizer.model_input_names]
-    state += [copy.copy(getattr(tokenizer, name, None)) for name in _ATTRIBUTES]
-    if (backend := vars(tokenizer).get("_tokenizer")) is not None:
+    state = [id(tokenizer), size, *compat.named_tokens(tokenizer)]
+    state += [copy.copy(getattr(tokenizer, name, None)) for name in compat.SETTINGS]
+    if (backend := compat.backend_of(tokenizer)) is not None:
         state += [id(backend), _state(backend), type(backend.model), getattr(backend.model, "dropout", None)]
         # Adding a token that is already in the vocabulary leaves the size alone. With many, listing them is slow.
         if size - tokenizer.vocab_size < _FEW_ADDED_TOKENS:
@@ -122,14 +119,14 @@ def signature(tokenizer: Any) -> tuple[Any, ...]:
     return tuple(state)
 
 
-def settings_of(tokenizer: Any, name: str, key_prefix: str) -> Settings:
+def _settings(tokenizer: Any, name: str, prefix: str) -> Settings:
     probe, framed, types = _probe(tokenizer)
     start = next((at for at in range(len(framed)) if framed[at : at + len(probe)] == probe), 0) if probe else 0
     end = start + len(probe)
     template = tokenizer.chat_template
     return Settings(
         name=name,
-        key_prefix=key_prefix,
+        key_prefix=prefix,
         special_tokens=tokenizer.special_tokens_map,
         pad_id=tokenizer.pad_token_id,
         padding_side=tokenizer.padding_side,
@@ -146,53 +143,9 @@ def settings_of(tokenizer: Any, name: str, key_prefix: str) -> Settings:
 
 def _probe(tokenizer: Any) -> tuple[Sequence[int], list[int], list[int]]:
     """Some text's ids; and with the frame, its ids and token types."""
-    if isinstance(tokenizer, TokenizersBackend) and tokenizer.backend_tokenizer.post_processor is None:
+    if (backend := compat.backend_of(tokenizer)) is not None and backend.post_processor is None:
         return [], [], []
     text = "a b"
     framed = tokenizer(text, return_token_type_ids=True, verbose=False)
     bare = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
     return bare, framed["input_ids"], framed["token_type_ids"]
-
-
-class OwnCallStream(Stream):
-    """A tokenizer with code of its own. No text may be cut, and every text goes through its call."""
-
-    is_native = False
-
-    def __init__(self, settings: Settings, tokenizer: Any) -> None:
-        super().__init__(settings, "")
-        self._tokenizer = tokenizer
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OwnCallStream, (self.settings, self._tokenizer)
-
-    @cached_property
-    def controls(self) -> Controls:
-        special = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
-        return Controls({*special, *self._tokenizer.all_special_tokens} - {""})
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        inner, literal = OwnCallEncoder(self._tokenizer), PiecewiseEncoder(self._tokenizer, self.controls)
-        return GuardedEncoder(inner, literal, self.controls, normalizes=False)
-
-    @cached_property
-    def vocabulary(self) -> dict[str, int]:
-        return self._tokenizer.get_vocab()
-
-    @cached_property
-    def _decode(self) -> Callable[[list[int]], str]:
-        return self._tokenizer.decode
-
-    def _cuts_before(self, text: str) -> bool:
-        return False
-
-    _cuts_around = _cuts_before
-
-
-def stream_of(tokenizer: Any, name: str, key_prefix: str) -> Stream:
-    inner = innermost(tokenizer)
-    settings = settings_of(inner, name, key_prefix)
-    if is_native(tokenizer):
-        return Stream(settings, tokenizer.backend_tokenizer.to_str())
-    return OwnCallStream(settings, inner)

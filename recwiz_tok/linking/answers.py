@@ -1,7 +1,5 @@
 """The titles in a model's ranked list."""
 
-from __future__ import annotations
-
 import re
 
 from recwiz_tok.linking.name_forms import YEAR

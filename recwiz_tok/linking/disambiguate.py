@@ -1,7 +1,5 @@
 """Which of the entities that share a name the words mean, going by years, numbers, articles and the dialogue."""
 
-from __future__ import annotations
-
 import re
 
 from recwiz_tok.linking.index import Entry

@@ -1,11 +1,9 @@
 """The evidence that a span names an entity, as features for the scorer. No feature names a title."""
 
-from __future__ import annotations
-
 import re
 
+from recwiz_tok.caches import Memo
 from recwiz_tok.linking.lexicon import CAPITAL, DIGITS, LOWER, UPPER, Lexicon, Word
-from recwiz_tok.linking.memo import Memo
 from recwiz_tok.linking.name_forms import FULL
 from recwiz_tok.linking.passage import History, Passage, Span
 from recwiz_tok.linking.words import is_unspaced

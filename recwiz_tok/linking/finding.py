@@ -1,7 +1,5 @@
 """Mentions in a turn: the leftmost, longest spans that match a name and that the scorer believes."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Every form of every name, by key."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -12,8 +10,8 @@ from typing import NamedTuple
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from recwiz_tok.caches import Memo
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.linking.memo import Memo
 from recwiz_tok.linking.name_forms import FULL, SUBTITLE, parse_name
 from recwiz_tok.linking.words import ARTICLES, NUMBER_END, fold, split_words, word_keys, words_of
 

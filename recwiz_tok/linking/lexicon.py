@@ -1,13 +1,11 @@
 """What is known about a word before its context is seen."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 
+from recwiz_tok.caches import Memo
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking.index import NameIndex
-from recwiz_tok.linking.memo import Memo
 from recwiz_tok.linking.model import Model
 from recwiz_tok.linking.words import fold, is_unspaced, word_key
 

@@ -1,18 +1,14 @@
 """The linker: one face over finding mentions and resolving titles."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
+from recwiz_tok.checks import check_whole
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Mention
+from recwiz_tok.data.corpus import Corpus, Mention, mention_columns
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking.answers import list_entries, listed_titles
 from recwiz_tok.linking.finding import Finder
@@ -20,7 +16,6 @@ from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
 from recwiz_tok.linking.passage import History
 from recwiz_tok.linking.titles import SURE, Candidate, rank_candidates
-from recwiz_tok.ragged import lengths_of, offsets_of, owners
 
 
 class Linker:
@@ -91,30 +86,12 @@ class Linker:
             has_mentions = corpus.mention_offsets[start] < corpus.mention_offsets[end]
             known = [corpus.turn(turn).mentions for turn in range(start, end)] if has_mentions else None
             found += self.find(corpus.texts[start:end], known=known)
-        mentions = list(chain.from_iterable(found))
-        not_items = corpus.not_items
-        if not_items is not None:
-            # Mentions that are found follow what the source says of the same entity in the same dialogue.
-            dialogue = owners(corpus.turn_offsets)
-            said = zip(dialogue[owners(corpus.mention_offsets)].tolist(), corpus.entity_ids.tolist(), strict=True)
-            marks = dict(zip(said, not_items.tolist(), strict=True))
-            own = ((number, m.entity_id) for number, turn in zip(dialogue.tolist(), found, strict=True) for m in turn)
-            not_items = np.array([marks.get(key, False) for key in own], bool)
-        return replace(
-            corpus,
-            not_items=not_items,
-            mention_offsets=offsets_of(lengths_of(found)),
-            starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
-            ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
-            entity_ids=np.array([m.entity_id for m in mentions], np.int64),
-            confidences=np.array([m.confidence for m in mentions], np.float64),
-        )
+        return corpus.with_mentions(**mention_columns(found))
 
     def candidates(self, title: str, limit: int = 5) -> list[Candidate]:
         """The entities that a title may mean, best first, including those too doubtful for `resolve`."""
         _check_text(title, "a title")
-        if not isinstance(limit, int) or limit < 1:
-            raise InputError(f"limit must be a whole number, 1 or more, not {limit!r}")
+        check_whole("limit", limit, 1)
         finder = self._finder
         ranked = rank_candidates(title, finder.index, finder.lexicon)
         if not ranked and (entity_id := self._catalog.entity2id.get(title)) is not None:

@@ -1,7 +1,5 @@
 """What the scorer has learned. benchmarks/train_linker.py writes it."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib.resources import files
 

@@ -1,7 +1,5 @@
 """A catalogue name taken apart: its year, and the forms in which people write it."""
 
-from __future__ import annotations
-
 import re
 
 # How a form relates to its name, most faithful first. A SERIES form means the work only along with its year.

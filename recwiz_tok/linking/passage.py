@@ -1,7 +1,5 @@
 """A turn as words, and what the dialogue before it has established."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

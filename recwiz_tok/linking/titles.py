@@ -1,7 +1,5 @@
 """One title, known to be a title, to the entities that it may mean."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

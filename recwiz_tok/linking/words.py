@@ -1,11 +1,9 @@
 """Text as words, and words as keys that ignore case, accents, spacing and how a number is written."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 
-from recwiz_tok.linking.memo import Memo
+from recwiz_tok.caches import Memo
 
 # Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose particles attach to names. Each character is a word.
 _UNSPACED = (

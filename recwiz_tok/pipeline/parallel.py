@@ -1,7 +1,5 @@
 """Files to stores in bounded memory: blocks are read, encoded on many workers, and written as shards."""
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import pickle
@@ -93,7 +91,7 @@ class _Encode:
     pipeline: Pipeline
 
     def __call__(self, block: Block) -> bytes:
-        corpus = block.read(self.pipeline.engine.tags.catalog)
+        corpus = block.read(self.pipeline.engine.catalog)
         # The summary counts unknown names.
         with warnings.catch_warnings(action="ignore", category=UnknownEntityWarning):
             try:
@@ -132,13 +130,13 @@ class Inputs:
 
 
 def write_stores(
-    inputs: Inputs, pipeline: Pipeline, settings: bytes, output: Destination, mapper: Mapper, progress: Progress
+    inputs: Inputs, pipeline: Pipeline, settings: bytes, destination: Destination, mapper: Mapper, progress: Progress
 ) -> tuple[dict[str, StoreWriter], int]:
     """Each split's finished store, and how many shards an interrupted run had finished.
 
     A shard is named after its block and `settings`, so one made from anything else is never taken for it.
     """
-    writers = {split: StoreWriter(output, split) for split in inputs.splits}
+    writers = {split: StoreWriter(destination, split) for split in inputs.splits}
     salt, reused = xxhash.xxh3_64_intdigest(settings), 0
 
     def tasks() -> Iterator[tuple[Any, Block]]:
@@ -153,7 +151,7 @@ def write_stores(
                     yield (split, number, digest, block.size), block
 
     # Running on nothing checks the options, and builds the encoders once for all forked workers.
-    empty = pipeline.run(Corpus.from_dialogues([], pipeline.engine.tags.catalog))
+    empty = pipeline.run(Corpus.from_dialogues([], pipeline.engine.catalog))
     for (split, number, digest, size), content in mapper(_Encode(pipeline), tasks()):
         writers[split].add(number, digest, content)
         progress(size)

@@ -1,32 +1,28 @@
 """The files of a saved tokenizer, read without transformers. docs/formats.md describes them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import xxhash
 
 from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.catalog_files import saved_arguments
 from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.engine import Engine
-from recwiz_tok.encoding.stream import Settings, Stream
-from recwiz_tok.encoding.tags import TagReader
+from recwiz_tok.encoding.spec import EngineSpec, StreamSpec, TokenizerOptions
+from recwiz_tok.encoding.stream import Settings
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
+from recwiz_tok.files.versioned import VersionedFormat, decode
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.recipes import Recipe
-from recwiz_tok.tensors.shaping import Options
 
-VERSION = 1
 CONFIG, KWARGS, STUB = "tokenizer_config.json", "tokenizer_kwargs.json", "tokenization_recwiz.py"
 CATALOG, RECIPE, BACKEND = "catalog.json", "recipe.json", "backend.json"
 BASE_CLASS = ("recwiz_tok.hf.tokenizer", "BaseTokenizer")
 _SAFE_PATH = re.compile(r"(?!.*\.\.)[^/\\:\0][^\\:\0]*")
-T = TypeVar("T")
 
 
 class Wrapped(msgspec.Struct):
@@ -50,13 +46,12 @@ class TokenizerManifest(msgspec.Struct):
     # Where the saved kwargs had integer keys, which JSON turns into strings.
     integer_keys: list[list[str | int]]
     # `on_unknown`, `max_entities` and `link`, which a subclass's kwargs may leave out.
-    options: dict[str, Any]
+    options: TokenizerOptions
     # The digest of the kwargs file that this save replaced. Finding it still there means the save was cut short.
     replaced_kwargs: str | None = None
 
 
-class _Version(msgspec.Struct):
-    version: int
+FORMAT = VersionedFormat(TokenizerManifest)
 
 
 class _Config(msgspec.Struct):
@@ -64,22 +59,9 @@ class _Config(msgspec.Struct):
     recwiz_prefix: str | None = None
 
 
-class _EngineKwargs(msgspec.Struct):
-    on_unknown: str = "warn"
-    max_entities: int | None = None
-    link: bool | dict[str, Any] = False
-
-
 def digest(content: bytes) -> str:
     # Blind to carriage returns, which git adds on Windows.
     return xxhash.xxh3_64_hexdigest(content.replace(b"\r", b""))
-
-
-def decode(content: bytes | msgspec.Raw, kind: type[T], path: Path) -> T:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-        raise StoreError(f"{path} is damaged: {error}") from None
 
 
 def prefixed(name: str, filename_prefix: str | None) -> str:
@@ -98,9 +80,7 @@ def read_manifest(files: hub.Files, filename_prefix: str | None = None) -> Token
     path = files.optional(prefixed(CONFIG, filename_prefix))
     if path is None or not (raw := decode(path.read_bytes(), _Config, path).recwiz_tok):
         return None
-    if (version := decode(raw, _Version, path).version) != VERSION:
-        raise StoreError(f"{path} has format version {version}, and this release reads {VERSION}; upgrade recwiz-tok")
-    manifest = decode(raw, TokenizerManifest, path)
+    manifest = FORMAT.read(raw, path)
     needed = {CATALOG, KWARGS} | {f"{n}/{w.definition}" for n, w in enumerate(manifest.tokenizers) if w.definition}
     if not (needed <= manifest.digests.keys() and all(map(_SAFE_PATH.fullmatch, [manifest.folder, *manifest.digests]))):
         raise StoreError(f"{path} is damaged: its list of files is wrong")
@@ -126,13 +106,13 @@ class Saved:
     def catalog(self) -> Catalog:
         path = self.folder / CATALOG
         try:
-            return Catalog(**decode(path.read_bytes(), dict, path))
-        except (InputError, TypeError) as error:
+            return Catalog(**saved_arguments(path.read_bytes(), path))
+        except InputError as error:
             raise StoreError(f"{path} is damaged: {error}") from None
 
     def recipe(self) -> Recipe | None:
         path = self.folder / RECIPE
-        return decode(path.read_bytes(), Recipe, path) if RECIPE in self.manifest.digests else None
+        return Recipe.from_json(path.read_bytes(), path) if RECIPE in self.manifest.digests else None
 
     def contents(self) -> Iterator[tuple[str, bytes]]:
         """Every file's name and bytes, for a copy."""
@@ -144,27 +124,9 @@ class Saved:
         wrapped = self.manifest.tokenizers
         if self.manifest.tokenizer_class != BASE_CLASS or self.kwargs_edited or not all(w.is_native for w in wrapped):
             return None
-        kwargs, catalog, recipe = (
-            decode(self.kwargs_path.read_bytes(), _EngineKwargs, self.kwargs_path),
-            self.catalog(),
-            self.recipe(),
-        )
         streams = [
-            Stream(w.settings, (self.folder / f"{n}/{w.definition}").read_bytes()) for n, w in enumerate(wrapped)
+            StreamSpec(w.settings, (self.folder / f"{n}/{w.definition}").read_bytes()) for n, w in enumerate(wrapped)
         ]
-        engine = Engine(TagReader(catalog, kwargs.on_unknown, recipe.items if recipe else Items()), streams)
-        return Pipeline(
-            engine, recipe, make_linker(catalog, kwargs.link), options=Options(max_entities=kwargs.max_entities)
-        )
-
-
-def make_linker(catalog: Catalog, link: bool | dict[str, Any]) -> Any:
-    """The linker that a tokenizer's `link=` asks for, or None."""
-    if link is False:
-        return None
-    from recwiz_tok.linking import Linker
-
-    try:
-        return Linker(catalog, **({} if link is True else link))
-    except TypeError as error:
-        raise InputError(f"link= takes True or a dictionary of Linker's options: {error}") from None
+        recipe = self.recipe()
+        spec = EngineSpec(self.catalog(), tuple(streams), self.manifest.options, recipe.items if recipe else Items())
+        return Pipeline.of(Engine(spec), recipe)

@@ -1,7 +1,5 @@
 """Blocks as Arrow tables of unpadded rows, for `datasets`, Parquet and Ray."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,17 +26,18 @@ def _nested(rows: list[Array], like: Array) -> Any:
 
 def to_table(blocks: Mapping[str, Padded], rows: int) -> Any:
     columns = {}
-    for key, (array, sizes, layout) in blocks.items():
+    for key, (array, sizes, output) in blocks.items():
+        wide = np.float32 if array.dtype.kind == "f" else np.int64
         if array.dtype == object:
-            columns[key] = pa.array(array.tolist(), _MESSAGES if key in ("messages", "completion") else None)
+            columns[key] = pa.array(array.tolist(), _MESSAGES if output.role == "messages" else None)
         elif sizes is None:
-            columns[key] = pa.array(array.astype(np.int64))
-        elif array.ndim == 2 and not layout.hot:
-            widths = -(-np.maximum(sizes[:, 0], layout.width) // layout.multiple) * layout.multiple
+            columns[key] = pa.array(array.astype(wide))
+        elif array.ndim == 2 and not output.hot:
+            widths = output.widths_for(sizes[:, 0])
             inside = np.arange(array.shape[1]) < widths[:, None]
-            columns[key] = _lists(pa.array(array[inside[:, ::-1] if layout.left else inside].astype(np.int64)), widths)
+            columns[key] = _lists(pa.array(array[inside[:, ::-1] if output.left else inside].astype(wide)), widths)
         else:
-            needed = {name: blocks[name] for name in (key, layout.follows, layout.masks_for) if name}
+            needed = {name: blocks[name] for name in (key, output.follows, output.masks_for) if name and name in blocks}
             like = cutter(needed, (0, 0), np.asarray, nested=False)(0)[key]
             cut = cutter(needed, range(rows + 1), np.asarray, nested=False)
             columns[key] = _nested([cut(row)[key][0] for row in range(rows)], like)

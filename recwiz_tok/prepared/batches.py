@@ -1,24 +1,31 @@
 """An epoch: the order of examples, one rank's share of it, and the batches cut from it."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from recwiz_tok.checks import check_whole
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array, offsets_of, ranges
-from recwiz_tok.tensors.batch import converter, cutter
-
-if TYPE_CHECKING:
-    from recwiz_tok.prepared.dataset import Prepared
+from recwiz_tok.ragged import Array, converter, offsets_of, ranges
+from recwiz_tok.tensors.batch import Padded, cutter
 
 # Shards are shuffled, and then the examples of this many at a time, so that few files are in use at once.
 _SHARDS_MIXED = 16
 _BATCHES_SORTED = 50
+
+
+class _Examples(Protocol):
+    """What an epoch needs of `Prepared`."""
+
+    shard_offsets: Array
+    block_rows: int
+
+    def __len__(self) -> int: ...
+    def lengths(self) -> Array: ...
+    def gather(self, rows: Array) -> dict[str, Padded]: ...
 
 
 class Batches:
@@ -27,11 +34,9 @@ class Batches:
     Each loop starts it again, unless `next` was just called on it. `Prepared.batches` describes the settings.
     """
 
-    def __init__(self, data: Prepared, return_tensors: str | None, start: int, **settings: Any) -> None:
+    def __init__(self, data: _Examples, return_tensors: str | None, start: int, **settings: Any) -> None:
         for name, least in (("batch_size", 1), ("world_size", 1), ("rank", 0), ("epoch", 0), ("seed", 0)):
-            value = settings[name]
-            if not (isinstance(value, int | np.integer) and value >= least) and (name, value) != ("seed", None):
-                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+            check_whole(name, settings[name], least, optional=name == "seed")
         if settings["rank"] >= settings["world_size"]:
             raise InputError(f"rank={settings['rank']} must be below world_size={settings['world_size']}")
         if settings["seed"] is None:

@@ -1,31 +1,26 @@
 """Separate rows to a batch, for `DataLoader` and `Trainer`."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
+from typing import Any
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.batch import Layout, converter, cutter, flatten, stack, whole
-from recwiz_tok.tensors.shaping import SPANS
-
-if TYPE_CHECKING:
-    from recwiz_tok.prepared.dataset import Prepared
+from recwiz_tok.ragged import Array, converter
+from recwiz_tok.tensors.batch import Padded, cutter, flatten, stack, whole
+from recwiz_tok.tensors.outputs import Output
 
 
 class Selection:
     """The examples of one `DataLoader` fetch. They are split into rows only if a collator looks inside one."""
 
-    def __init__(self, data: Prepared, indices: Array) -> None:
-        self.data, self.indices = data, indices
+    def __init__(
+        self, gather: Callable[[Array], dict[str, Padded]], outputs: dict[str, Output], indices: Array
+    ) -> None:
+        self.gather, self.outputs, self.indices = gather, outputs, indices
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        cut = cutter(self.data.gather(self.indices), range(len(self.indices) + 1), converter(None))
+        cut = cutter(self.gather(self.indices), range(len(self.indices) + 1), converter(None))
         return [_only_row(cut(row)) for row in range(len(self.indices))]
 
 
@@ -62,27 +57,26 @@ def gathered(rows: Sequence[Any], return_tensors: str | None) -> dict[str, Any] 
     ):
         return None
     indices = selection.indices[[row.number for row in rows]]
-    return whole(selection.data.gather(indices), len(rows), converter(return_tensors))
+    return whole(selection.gather(indices), len(rows), converter(return_tensors))
 
 
 def collate_for_torch(rows: Sequence[LazyRow], **_: Any) -> dict[str, Any]:
     """What a `DataLoader` with no `collate_fn` calls."""
-    return rows[0].selection.data.collator()(rows)
+    return Collator(rows[0].selection.outputs)(rows)
 
 
 def pad_columns(
-    columns: Mapping[str, Sequence[Any]], layouts: Mapping[str, Layout], return_tensors: Any
+    columns: Mapping[str, Sequence[Any]], outputs: Mapping[str, Output], return_tensors: Any
 ) -> dict[str, Any]:
-    """Pad each key's rows by its layout. A key with none is padded with zeros."""
+    """Pad each key's rows by its output. A key with none is padded with zeros."""
     if len(counts := {len(rows) for rows in columns.values()}) > 1:
         raise InputError("every key must have one row for each example")
     blocks = {}
     for key, rows in columns.items():
         # Rows hold their multi-hot vectors and masks already spelled out.
-        layout = layouts.get(key, Layout())
-        layout = Layout() if layout.hot or layout.masks_for else layout
-        layout = layout if layout.follows in columns else replace(layout, follows=None)
-        blocks[key] = stack(rows, layout, (2,) if key.endswith((SPANS, "offset_mapping")) else ())
+        output = outputs.get(key, Output())
+        output = Output() if output.hot or output.masks_for else output
+        blocks[key] = stack(rows, output)
     return whole(blocks, max(counts, default=0), converter(return_tensors))
 
 
@@ -96,12 +90,12 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 class Collator:
     """Pads all that a recipe yields. Get one from `Prepared.collator` or `BaseTokenizer.collator`."""
 
-    def __init__(self, layouts: Mapping[str, Layout], return_tensors: str | None = "pt") -> None:
-        self._layouts, self._return_tensors = dict(layouts), return_tensors
+    def __init__(self, outputs: Mapping[str, Output], return_tensors: str | None = "pt") -> None:
+        self._outputs, self._return_tensors = dict(outputs), return_tensors
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if not len(rows):
             return {}
         return gathered(rows, self._return_tensors) or pad_columns(
-            columns_of(rows), self._layouts, self._return_tensors
+            columns_of(rows), self._outputs, self._return_tensors
         )

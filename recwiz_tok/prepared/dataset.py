@@ -6,7 +6,6 @@ import atexit
 import operator
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,17 +13,20 @@ from typing import Any
 
 import numpy as np
 
+from recwiz_tok.compat.torch import collate_by_default
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
 from recwiz_tok.files.atomic import staged
+from recwiz_tok.files.remote import is_url, locate
 from recwiz_tok.prepared.batches import Batches
 from recwiz_tok.prepared.collator import Collator, LazyRow, Selection, collate_for_torch
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARDS, ShardEntry, StoredShards, StoreManifest, read_manifest
-from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, is_url, open_output
+from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, open_destination
 from recwiz_tok.ragged import Array, offsets_of
 from recwiz_tok.tensors.batch import Padded, merge
 from recwiz_tok.tensors.columns import Sequences
+from recwiz_tok.tensors.outputs import Output
 
 # Rows are gathered many batches at a time, as many as keep a block in the processor's cache.
 _BLOCK_CELLS = 2**18
@@ -44,7 +46,7 @@ class Prepared:
     @classmethod
     def of(cls, shard: Shard) -> Prepared:
         return cls(
-            StoreManifest(shard.layouts(), [ShardEntry(shard.rows, shard.widest())], shard.summary, shard.made_by),
+            StoreManifest(shard.outputs(), [ShardEntry(shard.rows, shard.widest())], shard.summary, shard.made_by),
             [shard],
         )
 
@@ -59,8 +61,13 @@ class Prepared:
         return self._manifest.made_by
 
     @property
+    def outputs(self) -> dict[str, Output]:
+        """What each key is, and how it is padded."""
+        return self._manifest.outputs
+
+    @property
     def column_names(self) -> list[str]:
-        return list(self._manifest.layouts)
+        return list(self._manifest.outputs)
 
     def __len__(self) -> int:
         return self._length
@@ -91,7 +98,7 @@ class Prepared:
         rows = np.fromiter(map(operator.index, indices), np.int64, len(indices))
         if len(outside := rows[(rows < -len(self)) | (rows >= len(self))]):
             raise IndexError(f"example {outside[0]} is outside the {len(self):,} examples")
-        return Selection(self, rows % max(len(self), 1))
+        return Selection(self.gather, self.outputs, rows % max(len(self), 1))
 
     def __getitem__(self, index: int | slice | Sequence[int]) -> Any:
         if isinstance(index, slice):
@@ -106,8 +113,7 @@ class Prepared:
             yield from self[start : start + self.block_rows]
 
     def __getitems__(self, indices: Sequence[int]) -> list[LazyRow]:
-        if torch_collate := sys.modules.get("torch.utils.data._utils.collate"):
-            torch_collate.default_collate_fn_map[LazyRow] = collate_for_torch
+        collate_by_default(LazyRow, collate_for_torch)
         selection = self._select(indices)
         return [LazyRow(selection, number) for number in range(len(indices))]
 
@@ -150,7 +156,7 @@ class Prepared:
 
     def collator(self, return_tensors: str | None = "pt") -> Collator:
         """A `collate_fn` for these examples, or for rows of `to_dataset()`."""
-        return Collator(self._manifest.layouts, return_tensors)
+        return Collator(self._manifest.outputs, return_tensors)
 
     def _tables(self) -> Iterator[Any]:
         from recwiz_tok.prepared.arrow import to_table
@@ -185,8 +191,8 @@ class Prepared:
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a store to a folder or an fsspec URL. It appears whole or not at all."""
-        with open_output(folder, ONE_STORE, overwrite=overwrite) as output:
-            writer = StoreWriter(output)
+        with open_destination(folder, ONE_STORE, overwrite=overwrite) as destination:
+            writer = StoreWriter(destination)
             for number in range(len(self._manifest.shards)):
                 content = self._shards[number].to_bytes()
                 writer.add(number, checksum_of(content)[:16], content)
@@ -211,17 +217,12 @@ def load_prepared(source: str | os.PathLike[str], *, subfolder: str = "", **opti
     files = hub.Files(source, "dataset", subfolder=subfolder, **options)
     folder = files.folder if files.is_local else files.fetch(MANIFEST).parent
     manifest = read_manifest(folder, files.fetch)
-    return Prepared(manifest, StoredShards(folder.absolute(), manifest.shards))
+    return Prepared(manifest, StoredShards(folder.absolute(), manifest))
 
 
 def _local_copy(url: str) -> str:
-    import fsspec
-
-    try:
-        files, path = fsspec.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise StoreError(f"cannot read {url}: {error}") from None
-    if getattr(files, "local_file", False):
+    files, path = locate(url)
+    if files is None:
         return path
     if not files.exists(f"{path}/{MANIFEST}"):
         raise StoreError(f"{url} is not prepared data: it has no {MANIFEST}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -12,12 +13,13 @@ import xxhash
 
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.batch import Layout, Padded
+from recwiz_tok.tensors.batch import Padded
 from recwiz_tok.tensors.columns import Column, Grid, Sequences
+from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.pad import narrow
 
 _MAGIC, _ALIGNMENT, _CHECKSUM = b"RECWIZ01", 64, 16
-_TYPES = ("|u1", "<u2", "|i1", "<i2", "<i4", "<i8")
+_TYPES = ("|u1", "<u2", "|i1", "<i2", "<i4", "<i8", "<f4")
 _UNKNOWN_NAMES_KEPT = 20
 
 
@@ -50,8 +52,20 @@ class Shard(msgspec.Struct):
     summary: Summary
     made_by: str
 
-    def layouts(self) -> dict[str, Layout]:
-        return {key: layout for column in self.columns for key, layout in column.layouts().items()}
+    def __post_init__(self) -> None:
+        keys = Counter(key for column in self.columns for key in column.outputs())
+        if repeated := [key for key, count in keys.items() if count > 1]:
+            raise InputError(f"two outputs are both called {repeated[0]!r}; give one of them another key")
+
+    def declare(self, outputs: Mapping[str, Output]) -> None:
+        """Take the manifest's word for what each output is. A shard of version 1 does not say."""
+        for column in self.columns:
+            column.output = outputs[column.key]
+            if isinstance(column, Grid):
+                column.turns.output = column.output
+
+    def outputs(self) -> dict[str, Output]:
+        return {key: output for column in self.columns for key, output in column.outputs().items()}
 
     def gather(self, rows: Array) -> dict[str, Padded]:
         return {key: block for column in self.columns for key, block in column.gather(rows).items()}
@@ -99,7 +113,7 @@ class Shard(msgspec.Struct):
         def array(_: type, reference: Any) -> Array:
             dtype, shape, offset = reference
             if dtype not in _TYPES:
-                raise ValueError(f"{dtype!r} is not an integer type")
+                raise ValueError(f"{dtype!r} is not a type of number")
             return np.frombuffer(body, dtype, math.prod(shape), start + offset).reshape(shape)
 
         try:
@@ -111,7 +125,7 @@ class Shard(msgspec.Struct):
 def _cells(column: Column) -> Array:
     if isinstance(column, Grid):
         return column.counts.astype(np.int64) * column.turns.sizes().max(initial=1)
-    return np.maximum(column.sizes(), column.layout.width) if isinstance(column, Sequences) else np.ones(1, np.int64)
+    return np.maximum(column.sizes(), column.output.width) if isinstance(column, Sequences) else np.ones(1, np.int64)
 
 
 def checksum_of(buffer: Any) -> str:

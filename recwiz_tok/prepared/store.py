@@ -1,7 +1,5 @@
 """Reading a store: a manifest and its shard files. A shard is checked before its first example is served."""
 
-from __future__ import annotations
-
 import mmap
 import re
 from collections.abc import Callable
@@ -11,11 +9,12 @@ import msgspec
 import xxhash
 
 from recwiz_tok.errors import StoreError
+from recwiz_tok.files.versioned import VersionedFormat, decode
+from recwiz_tok.prepared.migrations import declare_outputs
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of, damaged
-from recwiz_tok.tensors.batch import Layout
+from recwiz_tok.tensors.outputs import Output
 
 MANIFEST, SHARDS = "prepared.json", "shards"
-VERSION = 1
 SHARD_NAME = re.compile(r"\d+-[0-9a-f]+\.bin")
 
 
@@ -30,21 +29,21 @@ class ShardEntry(msgspec.Struct, frozen=True):
 
 
 class StoreManifest(msgspec.Struct):
-    layouts: dict[str, Layout]
+    outputs: dict[str, Output]
     shards: list[ShardEntry]
     summary: Summary
     made_by: str
 
     def to_bytes(self) -> bytes:
         content = msgspec.json.encode(self)
-        return msgspec.json.encode(_Envelope(VERSION, xxhash.xxh3_128_hexdigest(content), msgspec.Raw(content)))
+        return msgspec.json.encode(_Envelope(_FORMAT.version, xxhash.xxh3_128_hexdigest(content), msgspec.Raw(content)))
 
 
-class _Version(msgspec.Struct):
+_FORMAT = VersionedFormat(StoreManifest, {1: declare_outputs})
+
+
+class _Envelope(msgspec.Struct):
     version: int
-
-
-class _Envelope(_Version):
     checksum: str
     content: msgspec.Raw
 
@@ -56,17 +55,10 @@ def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> StoreManifest:
             raise StoreError(f"{folder} holds the splits {', '.join(splits)}; load one, such as {folder / splits[0]}")
         raise StoreError(f"{folder} is not prepared data: it has no {MANIFEST}")
     data = path.read_bytes()
-    try:
-        if (version := msgspec.json.decode(data, type=_Version).version) != VERSION:
-            raise StoreError(
-                f"{path} has format version {version}, and this release reads {VERSION}; upgrade recwiz-tok"
-            )
-        envelope = msgspec.json.decode(data, type=_Envelope)
-        if xxhash.xxh3_128_hexdigest(bytes(envelope.content)) != envelope.checksum:
-            raise damaged(path, "its checksum does not match")
-        manifest = msgspec.json.decode(envelope.content, type=StoreManifest)
-    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
-        raise damaged(path, str(error)) from None
+    version, envelope = _FORMAT.version_of(data, path), decode(data, _Envelope, path)
+    if xxhash.xxh3_128_hexdigest(bytes(envelope.content)) != envelope.checksum:
+        raise damaged(path, "its checksum does not match")
+    manifest = _FORMAT.read(envelope.content, path, version)
     for entry in manifest.shards:
         if not SHARD_NAME.fullmatch(entry.file):
             raise damaged(path, f"{entry.file!r} is not a shard's name")
@@ -89,16 +81,16 @@ class StoredShards:
 
     MOST_OPEN = 64
 
-    def __init__(self, folder: Path, entries: list[ShardEntry]) -> None:
-        self.folder, self._entries = folder, entries
+    def __init__(self, folder: Path, manifest: StoreManifest) -> None:
+        self.folder, self._manifest = folder, manifest
         self._open: dict[int, Shard] = {}
         self._verified: dict[int, tuple[int, int]] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Path, list[ShardEntry]]]:
-        return StoredShards, (self.folder, self._entries)
+    def __reduce__(self) -> tuple[type, tuple[Path, StoreManifest]]:
+        return StoredShards, (self.folder, self._manifest)
 
     def __getitem__(self, number: int) -> Shard:
-        entry = self._entries[number]
+        entry = self._manifest.shards[number]
         path = self.folder / SHARDS / entry.file
         # Checked on each use: reading a mapped file that has since shrunk would kill the process.
         state = _check(path, entry)
@@ -110,6 +102,7 @@ class StoredShards:
             shard = Shard.from_bytes(mapped, path, verify=not unchanged)
             if checksum_of(mapped) != entry.checksum:
                 raise damaged(path, "it belongs to other data")
+            shard.declare(self._manifest.outputs)
             self._open = dict(list(self._open.items())[1 - self.MOST_OPEN :]) | {number: shard}
             self._verified[number] = state
         return shard

@@ -1,7 +1,5 @@
 """Writing stores so that they appear whole or not at all, and so that an interrupted run can go on."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re
@@ -11,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from recwiz_tok.errors import StoreError
-from recwiz_tok.files.atomic import remove, write_bytes, writing
+from recwiz_tok.files.atomic import remove, replacing_folder, write_bytes, writing
+from recwiz_tok.files.remote import is_url, open_url
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, ShardEntry, StoreManifest
 
@@ -20,10 +19,6 @@ ONE_STORE = re.compile(rf"{re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|\
 STORES_AND_TOKENIZER = re.compile(
     rf"([^/]+/)?({ONE_STORE.pattern})|tokenizer_(config|kwargs)\.json|tokenization_recwiz\.py|recwiz-[0-9a-f]+/.*"
 )
-
-
-def is_url(target: object) -> bool:
-    return "://" in str(target)
 
 
 class Destination:
@@ -67,12 +62,7 @@ class Destination:
 
 class _RemoteDestination(Destination):
     def __init__(self, url: str) -> None:
-        import fsspec
-
-        try:
-            self._files, self._base = fsspec.url_to_fs(url)
-        except (ImportError, ValueError) as error:
-            raise StoreError(f"cannot write to {url}: {error}") from None
+        self._files, self._base = open_url(url)
         self._kept = set()
 
     def names(self) -> list[str]:
@@ -98,7 +88,7 @@ def _check_replaceable(
         raise StoreError(f"{target} already exists; replace it with --overwrite (overwrite=True), or choose another")
 
 
-def check_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> None:
+def check_destination(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> None:
     """Refuse a target that may not be written, before any work is done for it."""
     if is_url(target):
         names = _RemoteDestination(str(target)).names()
@@ -114,12 +104,14 @@ def check_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overw
 
 
 @contextmanager
-def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> Iterator[Destination]:
+def open_destination(
+    target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool
+) -> Iterator[Destination]:
     """Work goes into a hidden folder beside a local target, which takes its place at the end.
 
     A URL has no rename, so there the manifests, which are written last, are what makes data appear.
     """
-    check_output(target, ours, overwrite=overwrite)
+    check_destination(target, ours, overwrite=overwrite)
     if is_url(target):
         remote = _RemoteDestination(str(target))
         yield remote
@@ -127,50 +119,28 @@ def open_output(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwr
             remote.drop_stale()
         return
 
-    from filelock import FileLock, Timeout
-
-    final = Path(target).resolve()
-    work, old, lock_file = (final.with_name(f".{final.name}.{suffix}") for suffix in ("partial", "old", "lock"))
-    with writing(target):
-        final.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(lock_file)
+    with replacing_folder(target) as work:
+        destination = Destination(work)
         try:
-            # A short wait covers the workers of a run that was just killed.
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise StoreError(f"another run is writing {target}; wait for it, or choose another folder") from None
-    try:
+            yield destination
+            check_destination(target, ours, overwrite=overwrite)
+        except BaseException:
+            # Only finished shards are worth keeping for the next run.
+            if not any(work.rglob("*.bin")):
+                remove(work)
+            raise
         with writing(target):
-            if old.exists() and not final.exists():
-                old.rename(final)
-            work.mkdir(exist_ok=True)
-        output = Destination(work)
-        yield output
-        check_output(target, ours, overwrite=overwrite)
-        with writing(target):
-            output.drop_stale()
-            remove(old)
-            if final.exists():
-                final.rename(old)
-            work.rename(final)
-            remove(old)
-    finally:
-        # Only finished shards are worth keeping for the next run.
-        if not any(work.rglob("*.bin")):
-            remove(work)
-        with suppress(OSError):
-            lock_file.unlink()
-        lock.release()
+            destination.drop_stale()
 
 
 class StoreWriter:
     """Collects the shards of one store, in any order."""
 
-    def __init__(self, output: Destination, folder: str = "") -> None:
-        self._output, self._folder = output, folder
+    def __init__(self, destination: Destination, folder: str = "") -> None:
+        self._destination, self._folder = destination, folder
         self._entries: dict[int, ShardEntry] = {}
         self._summaries: dict[int, Summary] = {}
-        self._layouts: Any = {}
+        self._outputs: Any = {}
         self._made_by = ""
 
     def _name(self, number: int, digest: str) -> str:
@@ -182,17 +152,17 @@ class StoreWriter:
             shard.rows, shard.widest(), posixpath.basename(name), len(content), checksum_of(content)
         )
         self._summaries[number] = shard.summary
-        if shard.rows or not self._layouts:
-            self._layouts, self._made_by = shard.layouts(), shard.made_by
+        if shard.rows or not self._outputs:
+            self._outputs, self._made_by = shard.outputs(), shard.made_by
 
     def add(self, number: int, digest: str, content: bytes) -> None:
         """`digest` identifies what the shard was made from."""
-        self._output.write(self._name(number, digest), content)
+        self._destination.write(self._name(number, digest), content)
         self._record(number, self._name(number, digest), content, verify=False)
 
     def reuse(self, number: int, digest: str) -> bool:
         """Take a shard that an interrupted run made from the same input and settings, if it is there and sound."""
-        content = self._output.reuse(self._name(number, digest))
+        content = self._destination.reuse(self._name(number, digest))
         with suppress(StoreError):
             if content is not None:
                 self._record(number, self._name(number, digest), content, verify=True)
@@ -205,13 +175,13 @@ class StoreWriter:
         order = sorted(self._entries)
         summary = sum(map(self._summaries.__getitem__, order), Summary())
         self.manifest = StoreManifest(
-            self._layouts, list(map(self._entries.__getitem__, order)), summary, self._made_by
+            self._outputs, list(map(self._entries.__getitem__, order)), summary, self._made_by
         )
-        self._output.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
+        self._destination.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
 
     def first_examples(self) -> Shard | None:
         for entry in self.manifest.shards:
             if entry.rows:
                 name = posixpath.join(self._folder, SHARDS, entry.file)
-                return Shard.from_bytes(self._output.reuse(name), name)
+                return Shard.from_bytes(self._destination.reuse(name), name)
         return None

@@ -3,8 +3,9 @@
 from recwiz_tok.data.entity_refs import merge_catalogs
 from recwiz_tok.readers.blocks import Block, iter_blocks
 from recwiz_tok.readers.discover import expand_sources
-from recwiz_tok.readers.options import FORMATS, ReadOptions
+from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.read import read_corpora, read_corpus
+from recwiz_tok.readers.registry import FORMATS, register_format
 from recwiz_tok.readers.write import write_corpus
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "merge_catalogs",
     "read_corpora",
     "read_corpus",
+    "register_format",
     "write_corpus",
 ]

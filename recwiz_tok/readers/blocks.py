@@ -1,7 +1,5 @@
 """Blocks: runs of whole dialogues that can be read apart from each other, in any process."""
 
-from __future__ import annotations
-
 import gc
 import io
 import os
@@ -19,10 +17,10 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths
 from recwiz_tok.files.text import iter_chunks, record_too_long
-from recwiz_tok.readers.builder import Draft, FileLayout, RowError, bind_all, derive_catalog
+from recwiz_tok.readers.builder import Draft, RowError, bind_all, derive_catalog
 from recwiz_tok.readers.containers import Record, RecordStream, file_records
+from recwiz_tok.readers.layout import FileLayout
 from recwiz_tok.readers.options import ReadOptions
-from recwiz_tok.readers.registry import READERS
 
 # Parsing is markedly faster while a block's objects fit the processor's cache, so larger blocks are read in parts.
 BLOCK_BYTES = 2**19
@@ -80,7 +78,7 @@ class Block:
         return ((lines[at : at + step], records[at : at + step]) for at in range(0, len(records), step))
 
     def _entities(self, lines: Sequence[int], records: Sequence[bytes]) -> Iterable[Entity]:
-        quick = READERS[self.layout.reader].entities
+        quick = self.layout.entities
         # Only a full read can tell which records would be skipped.
         if quick and not self.layout.options.skip_bad:
             with suppress(*BAD_JSON):
@@ -102,7 +100,7 @@ class Block:
         if max(map(len, records), default=0) > limits.MAX_RECORD_BYTES:
             raise InputError(record_too_long())
         check_depths(records)
-        return READERS[self.layout.reader].read(records, self.layout)
+        return self.layout.read(records, self.layout)
 
     def _good(self, numbered: list[tuple[int, bytes]]) -> list[bytes]:
         records = [record for _, record in numbered]

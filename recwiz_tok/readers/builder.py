@@ -1,7 +1,5 @@
 """Dialogues that have been parsed but have not met a catalogue yet."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,22 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import ROLES, Corpus, Dialogue, Mention, Turn
+from recwiz_tok.data.corpus import Corpus, Dialogue, Mention, Turn
 from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.locate import LabelSpan, locate
 from recwiz_tok.readers.options import ReadOptions
 
 NO_CATALOG = Catalog()
-
-
-class FileLayout(NamedTuple):
-    """What was learnt about a file: its reader, and which key or column holds each thing."""
-
-    reader: str
-    options: ReadOptions
-    keys: Mapping[str, Any] = {}
-    header: Sequence[str] = ()
+# A list of labels as public files have it, nulls included.
+Names = list[str | None]
 
 
 class RowError(InputError):

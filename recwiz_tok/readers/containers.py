@@ -1,9 +1,8 @@
 """From any source to a stream of records, one for each dialogue, and the layout that reads them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,11 +26,12 @@ from recwiz_tok.files.json_values import (
 )
 from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
 from recwiz_tok.files.text import Lines, iter_chunks, read_document, read_head, suffix_of
-from recwiz_tok.readers.builder import FileLayout
-from recwiz_tok.readers.formats import table as rows
-from recwiz_tok.readers.formats import tagged
-from recwiz_tok.readers.options import FORMATS, ReadOptions
-from recwiz_tok.readers.registry import recognise
+from recwiz_tok.readers.formats import inspired, tagged
+from recwiz_tok.readers.formats.table import check_columns, dialogue_records
+from recwiz_tok.readers.layout import FileLayout
+from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.recognise import recognise
+from recwiz_tok.readers.registry import FORMATS, own_format
 
 # A record's line or row, its JSON, and the share of the source that ends with it.
 Record = tuple[int, bytes, float]
@@ -49,10 +49,12 @@ class RecordStream(NamedTuple):
 
 
 def file_records(path: Path, options: ReadOptions) -> RecordStream:
+    if own := own_format(path, options.format):
+        return memory_records(own.read(path), str(path), replace(options, format=None))
     if not binary_kind(path):
         head = read_head(path, options.encoding)
         if not head.strip():
-            return RecordStream(FileLayout("tagged", options), "line", iter(()))
+            return RecordStream(FileLayout(tagged.read, options), "line", iter(()))
         if looks_like_json(head) or suffix_of(path) in JSON_SUFFIXES:
             return _json_file(path, head, options)
         sample = head[:_SAMPLE_BYTES].decode(errors="replace")
@@ -60,7 +62,7 @@ def file_records(path: Path, options: ReadOptions) -> RecordStream:
             lines = Lines(path, options.encoding)
             dialogues = tagged.text_records(lines, SEP in sample, options)
             return RecordStream(
-                FileLayout("tagged", options), "line", ((line, data, lines.done) for line, data in dialogues)
+                FileLayout(tagged.read, options), "line", ((line, data, lines.done) for line, data in dialogues)
             )
     return _table(path, open_table(path, options.columns, options.encoding, options.sheet), options)
 
@@ -165,7 +167,7 @@ def _json_records(
     records = chain(head, records)
     samples = [_decoded(record[1]) for record in head]
     if not head:
-        return RecordStream(FileLayout("tagged", options), unit, records)
+        return RecordStream(FileLayout(tagged.read, options), unit, records)
     if layout := recognise(samples, options, source):
         return RecordStream(layout, unit, None if cut_at_lines else records)
     objects = [sample for sample in samples if isinstance(sample, dict)]
@@ -187,8 +189,8 @@ def _unrecognised(source: object, options: ReadOptions) -> InputError:
 
 
 def _message_rows(source: object, table: Table, options: ReadOptions) -> RecordStream:
-    layout, records = rows.dialogue_records(source, table, options)
-    return RecordStream(layout, table.unit, records)
+    layout, records = dialogue_records(source, table, options)
+    return RecordStream(inspired.detect_table(layout), table.unit, records)
 
 
 def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream:
@@ -213,5 +215,5 @@ def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream:
     except InputError:
         # Most tables have a row for each message, so a missing column is the likeliest cause.
         if "messages" not in table.columns and options.format in (None, "table", "inspired"):
-            rows.check_columns(path, table, options)
+            check_columns(path, table, options)
         raise

@@ -1,7 +1,5 @@
 """Files, folders and globs, as the dialogue files that they hold."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
@@ -18,6 +16,7 @@ from recwiz_tok.files.tables import binary_kind, open_table
 from recwiz_tok.files.text import read_document, read_head, suffix_of
 from recwiz_tok.readers.formats.tagged import is_tagged
 from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.registry import own_format
 
 # The last four cannot be read, but may well hold dialogues, so they are reported and not passed over.
 _DATA_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".zst", ".bz2", ".xz")
@@ -51,10 +50,12 @@ def _expand(given: str, options: ReadOptions) -> list[Path]:
     for folder in filter(Path.is_dir, matches):
         for name in glob.glob("**", root_dir=folder, recursive=True):
             file = folder / name
-            if suffix_of(file) in _DATA_SUFFIXES and not file.is_dir() and "__MACOSX" not in file.parts:
+            if file.is_dir() or "__MACOSX" in file.parts:
+                continue
+            if suffix_of(file) in _DATA_SUFFIXES or own_format(file, None):
                 found.add(file)
     candidates = sorted(file for file in found if not _NOT_DATA.match(file.name))
-    if files := [file for file in candidates if not _is_side_file(file, options)]:
+    if files := [file for file in candidates if own_format(file, options.format) or not _is_side_file(file, options)]:
         return files
     hint = f"; to see why {candidates[0].name} is not one, give it by name" if candidates else ""
     raise InputError(f"{given} holds no dialogue files{hint}")

@@ -1,7 +1,5 @@
 """Finding where a labelled name stands in its message."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence

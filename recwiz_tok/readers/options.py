@@ -1,13 +1,12 @@
 """How to read: the options, and the usual column and role names that they override."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
+from recwiz_tok.checks import check_choice
+from recwiz_tok.data.roles import ROLE_OF_NAME
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import Wanted, prefer
-
-FORMATS = ("redial", "inspired", "opendialkg", "durecdial", "crslab", "chat", "tagged", "table")
+from recwiz_tok.readers.registry import FORMATS
 
 _DIALOGUE_WORDS = ("dialogue", "dialog", "conversation", "conv", "chat", "session", "thread")
 _COLUMNS = {
@@ -22,12 +21,6 @@ _COLUMNS = {
     "items": ("items", "item", "movies", "movie"),
     "entities": ("entities", "entity"),
     "item_ids": ("itemids", "itemid"),
-}
-_ROLES = {
-    "user": ("user", "seeker", "customer", "human", "client", "initiator", "usr"),
-    "assistant": ("assistant", "recommender", "agent", "gpt", "bot", "chatbot", "model", "ai", "respondent"),
-    "system": ("system", "developer"),
-    "tool": ("tool", "function", "function_call", "observation"),
 }
 
 
@@ -57,8 +50,8 @@ class ReadOptions:
     assistant_roles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.format is not None and self.format not in FORMATS:
-            raise InputError(f"format={self.format!r} is not a format; choose from {', '.join(FORMATS)}")
+        if self.format is not None:
+            check_choice("format", self.format, FORMATS)
         for option in ("user_roles", "assistant_roles"):
             names = getattr(self, option)
             names = [names] if isinstance(names, str | int) else names
@@ -77,5 +70,4 @@ class ReadOptions:
     @property
     def roles(self) -> dict[str, str]:
         """From a speaker's name, in lower case, to "user", "assistant", "system" or "tool"."""
-        usual = {name: role for role, names in _ROLES.items() for name in names}
-        return usual | dict.fromkeys(self.user_roles, "user") | dict.fromkeys(self.assistant_roles, "assistant")
+        return ROLE_OF_NAME | dict.fromkeys(self.user_roles, "user") | dict.fromkeys(self.assistant_roles, "assistant")

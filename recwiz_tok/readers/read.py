@@ -1,15 +1,14 @@
 """Reading whole sources into memory."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from itertools import chain
 from typing import Any
 
+from recwiz_tok.checks import check_names
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.corpus import Corpus, Dialogue
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.blocks import BLOCK_BYTES, Block, gather, iter_blocks
 from recwiz_tok.readers.builder import bind_all, derive_catalog
@@ -42,9 +41,7 @@ def read_corpora(
     **changes: Any,
 ) -> list[Corpus]:
     """`read_corpus` for each source, with one catalogue for all, so that train and test ids agree."""
-    names = [field.name for field in fields(ReadOptions)]
-    if strange := changes.keys() - set(names):
-        raise InputError(f"{min(strange)}= is not a reading option; choose from {', '.join(names)}")
+    check_names(changes, [field.name for field in fields(ReadOptions)])
     if isinstance(sources, str | os.PathLike):
         raise InputError("read_corpora takes a list of sources; read one with read_corpus")
     options = options or ReadOptions()
@@ -57,6 +54,21 @@ def read_corpora(
     if catalog is None:
         catalog = derive_catalog(chain.from_iterable(drafts))
     return [bind_all(parts, catalog) for parts in drafts]
+
+
+def corpora_in(source: Any, catalog: Catalog | None) -> Iterator[Corpus]:
+    """A corpus, an iterable of corpora or of `Dialogue`s, or what `read_corpus` reads. Corpora pass one at a time."""
+    first = None
+    if isinstance(source, list | tuple | Iterator):
+        first = next(rest := iter(source), None)
+        source = chain([first] * (first is not None), rest)
+        source = source if isinstance(first, Corpus) else list(source)
+    if isinstance(first, Corpus):
+        yield from source
+    elif isinstance(first, Dialogue):
+        yield Corpus.from_dialogues(source, catalog)
+    else:
+        yield source if isinstance(source, Corpus) else read_corpus(source, catalog=catalog)
 
 
 def _blocks(source: Any, options: ReadOptions) -> Iterator[Block]:

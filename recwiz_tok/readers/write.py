@@ -1,14 +1,13 @@
 """A corpus written as chat JSON lines, the one form that carries all of it."""
 
-from __future__ import annotations
-
 import gzip
 import os
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from recwiz_tok.data.corpus import ROLES, Corpus
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.files.atomic import staged
 from recwiz_tok.files.json_values import to_json
 

@@ -1,7 +1,5 @@
 """Recipes: which tensors each model family needs, declared over shared fields."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The built-in recipes. Each function's arguments are that recipe's options."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -94,7 +92,7 @@ def redial_rec() -> Recipe:
 
 def redial_gen() -> Recipe:
     rec = redial_rec()
-    spelling: dict[str, str | bool] = {
+    spelling: dict[str, Any] = {
         "lowercase": True,
         "pad_token": "<pad>",
         "bos_token": "<s>",

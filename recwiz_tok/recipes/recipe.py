@@ -1,14 +1,21 @@
-"""A recipe: a serialisable declaration of one model's inputs."""
+"""A recipe: a serialisable declaration of one model's inputs. It is checked when it is made."""
 
-from __future__ import annotations
+from collections import Counter
+from typing import Any, Literal
 
 import msgspec
 
+from recwiz_tok.checks import Declaration, Index, Positive, check_choice
+from recwiz_tok.data.example_rules import RULES
 from recwiz_tok.data.item_styles import Items
-from recwiz_tok.fields import AnyField, Context, Entities
+from recwiz_tok.encoding.stream import check_name, key_prefix
+from recwiz_tok.errors import InputError, LoadError
+from recwiz_tok.fields import Concepts, Context, Entities, Field, ItemMask, register_field
+from recwiz_tok.fields.base import FIELDS
+from recwiz_tok.files.versioned import decode
 
 
-class Source(msgspec.Struct, frozen=True, omit_defaults=True):
+class Source(Declaration, frozen=True):
     """One of a recipe's tokenizers. A tokenizer that replaces it gets the same tokens, limit and sides."""
 
     # Its keys' prefix, if the recipe has several. A recipe names all or none.
@@ -17,19 +24,20 @@ class Source(msgspec.Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     # The transformers class of `model`. Without it, AutoTokenizer finds the class, and imports torch to do so.
     model_class: str | None = None
-    words: dict[str, str | bool] | None = None
+    words: dict[str, str | bool | int] | None = None
     # Added only if the tokenizer has no pad token. With None, its end token pads.
     pad_token: str | None = None
     special_tokens: tuple[str, ...] = ()
-    max_length: int | None = None
-    truncation_side: str = "left"
-    padding_side: str = "right"
+    max_length: Positive | None = None
+    truncation_side: Literal["left", "right"] = "left"
+    padding_side: Literal["left", "right"] = "right"
 
 
-class Recipe(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     name: str
     tokenizers: tuple[Source, ...]
-    fields: tuple[AnyField, ...]
+    # Each is a `Field`. They are found by tag when a recipe is loaded, so that anyone's class can be one.
+    fields: tuple[Any, ...]
     examples: str = "respond"
     one_row_per_target: bool = False
     # Targets are a turn's item mentions, repeats included, unless these say otherwise.
@@ -37,21 +45,60 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     distinct_targets: bool = False
     # Give `targets` under every rule, not only the recommend rules.
     always_targets: bool = False
-    max_entities: int | None = None
+    max_entities: Index | None = None
     distinct_entities: bool = False
     items: Items = Items()
     # The tokenizer whose ids the model generates.
-    output: int = 0
+    output: Index = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("examples", self.examples, RULES)
+        if not self.fields or not all(isinstance(field, Field) for field in self.fields):
+            raise InputError("a recipe needs fields, such as Context() and Entities()")
+        names = [check_name(source.name) for source in self.tokenizers if source.name]
+        if names and len(set(names)) < len(self.tokenizers):
+            raise InputError("give each of a recipe's tokenizers a name of its own, or name none")
+        if self.output >= max(len(self.tokenizers), 1):
+            raise InputError(f"output={self.output} names none of the recipe's {len(self.tokenizers)} tokenizers")
+        self._check_fields(names)
+
+    def _check_fields(self, names: list[str]) -> None:
+        keys: Counter[str] = Counter()
+        contexts = set()
+        for field in self.fields:
+            kind, stream = register_field(type(field)).__name__, getattr(field, "stream", 0)
+            if self.tokenizers and stream >= len(self.tokenizers):
+                raise InputError(f"{kind} uses stream {stream}, but the recipe has {len(self.tokenizers)} tokenizers")
+            if isinstance(field, Context):
+                contexts.add(stream)
+            if isinstance(field, Concepts | ItemMask) and stream not in contexts:
+                raise InputError(f"{kind} must follow the Context of stream {stream}")
+            if isinstance(field, ItemMask) and self.items.style != "token":
+                raise InputError(f"{field.key} needs items='token'")
+            keys.update(field.keys(key_prefix(names, stream)))
+        if repeated := [key for key, count in keys.items() if count > 1]:
+            raise InputError(f"two fields both give {repeated[0]!r}; give one of them another key")
+
+    @classmethod
+    def from_json(cls, content: bytes, path: object) -> "Recipe":
+        document = decode(content, dict, path)
+        try:
+            for field in document["fields"]:
+                if field["type"] not in FIELDS:
+                    raise LoadError(
+                        f"{path} has a field called {field['type']!r}; import its class first, with @register_field"
+                    )
+            document["fields"] = [msgspec.convert(f, FIELDS[f["type"]], str_keys=True) for f in document["fields"]]
+            return msgspec.convert(document, cls, str_keys=True)
+        except (msgspec.ValidationError, LookupError, TypeError) as error:
+            raise LoadError(f"{path} cannot be used: {error}") from None
 
     @property
-    def plain_context(self) -> Context | None:
-        """If an example is just a call on one tagged string, the field that says how that string is written."""
-        contexts = [field for field in self.fields if isinstance(field, Context)]
-        forms = {msgspec.structs.replace(context, stream=0) for context in contexts}
-        others = [field for field in self.fields if not isinstance(field, Context)]
-        if len(forms) == 1 and others == [Entities()] and not (contexts[0].reply or self.distinct_entities):
-            return contexts[0]
-        return None
+    def is_strings(self) -> bool:
+        """Whether an example is just a tagged string for each stream, and so can go through any of a call's hooks."""
+        others = [field for field in self.fields if type(field) is not Context or field.reply]
+        return len(self.fields) > 1 and others == [Entities()]
 
 
 def default_recipe(streams: int, *, write_roles: bool) -> Recipe:

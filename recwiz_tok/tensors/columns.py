@@ -9,7 +9,8 @@ import numpy as np
 
 from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.ragged import Array, Ragged, offsets_of, owners, ranges
-from recwiz_tok.tensors.batch import Layout, Padded
+from recwiz_tok.tensors.batch import Padded
+from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.pad import narrow, pad_windows
 
 Rows = Array | slice
@@ -76,20 +77,20 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
 
     key: str
     windows: Windows
-    layout: Layout
+    output: Output = msgspec.field(name="layout")
     frame: Frame = Frame()
     mask_key: str | None = None
     types: Types | None = None
     # How many values truncation took from just before (negative) or after each example's first run.
     cut: np.ndarray | None = None
 
-    def layouts(self) -> dict[str, Layout]:
-        layouts = {self.key: self.layout}
+    def outputs(self) -> dict[str, Output]:
+        outputs = {self.key: self.output}
         if self.types:
-            layouts[self.types.key] = msgspec.structs.replace(self.layout, pad=self.types.pad)
+            outputs[self.types.key] = self.output.aligned(self.key, "per_token", self.types.pad)
         if self.mask_key:
-            layouts[self.mask_key] = msgspec.structs.replace(self.layout, pad=0)
-        return layouts
+            outputs[self.mask_key] = self.output.aligned(self.key, "mask", 0)
+        return outputs
 
     def sizes(self) -> Array:
         return self.windows.totals() + len(self.frame)
@@ -103,49 +104,49 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
         return len(self.frame.before) + skipped, self.windows.values[first : first + abs(count)].tolist()
 
     def compact(self) -> Sequences:
-        values = narrow(self.windows.values, self.layout.pad, *self.frame.before, *self.frame.after)
-        return msgspec.structs.replace(self, windows=self.windows.onto(values))
+        values = narrow(self.windows.values, self.output.pad, *self.frame.before, *self.frame.after)
+        return msgspec.structs.replace(self, windows=self.windows.onto(np.ascontiguousarray(values)))
 
     def arrays(self, rows: Rows) -> tuple[dict[str, Array], Array]:
         values, starts, lengths = self.windows.select(rows)
-        matrix, mask, sizes = pad_windows(values, starts, lengths, self.frame, self.layout)
+        matrix, mask, sizes = pad_windows(values, starts, lengths, self.frame, self.output)
         arrays = {self.key: matrix}
         if types := self.types:
-            text, layout = np.full(matrix.shape[1], types.text, np.int8), self.layouts()[types.key]
-            arrays[types.key] = pad_windows(text, np.zeros_like(starts), lengths, types.frame, layout)[0]
+            text, output = np.full(matrix.shape[1], types.text, np.int8), self.outputs()[types.key]
+            arrays[types.key] = pad_windows(text, np.zeros_like(starts), lengths, types.frame, output)[0]
         if self.mask_key:
             arrays[self.mask_key] = mask
         return arrays, sizes
 
     def tolists(self) -> dict[str, list[list[int]]]:
-        """Every row as a list, padded only to the layout's least width."""
+        """Every row as a list, padded only to the output's least width."""
         values, starts, lengths = self.windows.select(slice(None))
-        flat, counts, layouts = values.tolist(), lengths.tolist(), self.layouts()
+        flat, counts, outputs = values.tolist(), lengths.tolist(), self.outputs()
         before, after = list(self.frame.before), list(self.frame.after)
         rows = {self.key: [before + flat[at : at + n] + after for at, n in zip(starts.tolist(), counts, strict=True)]}
         if types := self.types:
             rows[types.key] = [[*types.frame.before, *[types.text] * n, *types.frame.after] for n in counts]
         if self.mask_key:
             rows[self.mask_key] = [[1] * len(row) for row in rows[self.key]]
-        if self.layout.width:
-            width = self.layout.width_for(0)
-            for key, layout in layouts.items():
+        if self.output.width:
+            width = self.output.width_for(0)
+            for key, output in outputs.items():
                 for row in rows[key]:
-                    at = 0 if layout.left else len(row)
-                    row[at:at] = [layout.pad or 0] * (width - len(row))
+                    at = 0 if output.left else len(row)
+                    row[at:at] = [output.pad or 0] * (width - len(row))
         return rows
 
     def gather(self, rows: Rows) -> dict[str, Padded]:
         arrays, sizes = self.arrays(rows)
-        return {key: Padded(arrays[key], sizes[:, None], layout) for key, layout in self.layouts().items()}
+        return {key: Padded(arrays[key], sizes[:, None], output) for key, output in self.outputs().items()}
 
 
 class _OneOutput(msgspec.Struct, omit_defaults=True):
     key: str
-    layout: Layout
+    output: Output = msgspec.field(name="layout")
 
-    def layouts(self) -> dict[str, Layout]:
-        return {self.key: self.layout}
+    def outputs(self) -> dict[str, Output]:
+        return {self.key: self.output}
 
     def compact(self) -> Any:
         return self
@@ -156,8 +157,11 @@ class Scalars(_OneOutput, tag="scalars"):
 
     values: np.ndarray
 
+    def compact(self) -> Scalars:
+        return msgspec.structs.replace(self, values=narrow(np.asarray(self.values)))
+
     def gather(self, rows: Rows) -> dict[str, Padded]:
-        return {self.key: Padded(self.values[rows], None, self.layout)}
+        return {self.key: Padded(self.values[rows], None, self.output)}
 
 
 class Spans(_OneOutput, tag="spans"):
@@ -174,9 +178,9 @@ class Spans(_OneOutput, tag="spans"):
         example = np.repeat(np.arange(len(counts)), counts)
         spans = positions[ranges(starts, counts)].astype(np.int64) - self.kept_starts[rows][example, None]
         whole = (spans[:, 0] >= 0) & (spans[:, 0] < spans[:, 1]) & (spans[:, 1] <= self.kept_lengths[rows][example])
-        array = np.full((len(counts), self.layout.width_for(int(counts.max(initial=0))), 2), -1)
+        array = np.full((len(counts), self.output.width_for(int(counts.max(initial=0))), 2), -1)
         array[example[whole], ranges(0 * counts, counts)[whole]] = spans[whole] + self.frame_length
-        return {self.key: Padded(array, counts[:, None], self.layout)}
+        return {self.key: Padded(array, counts[:, None], self.output)}
 
 
 class Grid(_OneOutput, tag="grid"):
@@ -186,8 +190,8 @@ class Grid(_OneOutput, tag="grid"):
     first: np.ndarray
     counts: np.ndarray
 
-    def layouts(self) -> dict[str, Layout]:
-        return self.turns.layouts()
+    def outputs(self) -> dict[str, Output]:
+        return self.turns.outputs()
 
     def compact(self) -> Grid:
         return msgspec.structs.replace(self, turns=self.turns.compact())
@@ -199,10 +203,10 @@ class Grid(_OneOutput, tag="grid"):
         sizes = np.column_stack([counts, 0 * counts])
         np.maximum.at(sizes[:, 1], at[0], lengths)
         blocks = {}
-        for key, layout in self.layouts().items():
-            grid = np.full((len(counts), *sizes.max(axis=0, initial=0)), layout.pad or 0, arrays[key].dtype)
+        for key, output in self.outputs().items():
+            grid = np.full((len(counts), *sizes.max(axis=0, initial=0)), output.pad or 0, arrays[key].dtype)
             grid[at] = arrays[key]
-            blocks[key] = Padded(grid, sizes, layout)
+            blocks[key] = Padded(grid, sizes, output)
         return blocks
 
 
@@ -217,7 +221,7 @@ class Records(_OneOutput, tag="records"):
         values, starts, lengths = self.windows.select(rows)
         texts = (values[start : start + length].tobytes()[:-1] for start, length in zip(starts, lengths, strict=True))
         decoded = (msgspec.json.decode(text if self.single else b"[%b]" % text) for text in texts)
-        return {self.key: Padded(np.fromiter(decoded, object, len(starts)), None, self.layout)}
+        return {self.key: Padded(np.fromiter(decoded, object, len(starts)), None, self.output)}
 
 
 def json_rows(values: list[Any]) -> Ragged:

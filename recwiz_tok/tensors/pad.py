@@ -1,7 +1,5 @@
 """Windows on a flat array, as a padded matrix. This is the inner loop of every batch."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +7,13 @@ import numpy as np
 
 from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.ragged import Array
-from recwiz_tok.tensors.batch import Layout
+from recwiz_tok.tensors.outputs import Output
 
 
 def narrow(values: Array, *others: int | None) -> Array:
-    """The integers in the smallest type that also holds `others`."""
+    """Integers in the smallest type that also holds `others`; fractions as float32."""
+    if values.dtype.kind == "f":
+        return values.astype(np.float32, copy=False)
     extremes = [int(values.min(initial=0)), int(values.max(initial=0)), *(other or 0 for other in others)]
     low, high = min(extremes), max(extremes)
     types = (np.uint8, np.uint16, np.int32) if low >= 0 else (np.int8, np.int16, np.int32)
@@ -35,19 +35,19 @@ def _mask_rows(width: int, left: bool, dtype: Any) -> Array:
 
 
 def pad_windows(
-    values: Array, starts: Array, lengths: Array, frame: Frame, layout: Layout
+    values: Array, starts: Array, lengths: Array, frame: Frame, output: Output
 ) -> tuple[Array, Array, Array]:
     """Frame and pad `values[start:start + length]` for each row: the matrix, its 0/1 mask, and the row sizes."""
     before, after = frame.before, frame.after
     sizes = lengths + (len(before) + len(after)) if before or after else lengths
     rows = len(sizes)
-    width = layout.width_for(int(sizes[sizes.argmax()]) if rows else 0)
+    width = output.width_for(int(sizes[sizes.argmax()]) if rows else 0)
     if not width or not rows:
         empty = np.zeros((rows, width), values.dtype)
         return empty, empty, sizes
 
     # Copy a full-width run around each window, then overwrite what lies outside it.
-    origins = starts + (lengths + (len(after) - width)) if layout.left else starts - len(before) if before else starts
+    origins = starts + (lengths + (len(after) - width)) if output.left else starts - len(before) if before else starts
     # On short arrays, argmax costs a third of max.
     lead = max(-int(origins[origins.argmin()]), 0)
     tail = max(int(origins[origins.argmax()]) + width - len(values), 0)
@@ -56,8 +56,10 @@ def pad_windows(
         roomy[lead : lead + len(values)] = values
         values, origins = roomy, origins + lead
     matrix = _every_window(values, width)[origins].view(values.dtype).reshape(rows, width)
-    mask = _mask_rows(width, layout.left, values.dtype)[sizes].view(values.dtype).reshape(rows, width)
-    if pad := layout.pad:
+    mask = _mask_rows(width, output.left, values.dtype)[sizes].view(values.dtype).reshape(rows, width)
+    if values.dtype.kind == "f":
+        matrix[mask == 0] = output.pad or 0
+    elif pad := output.pad:
         matrix ^= pad
         matrix *= mask
         matrix ^= pad
@@ -66,7 +68,7 @@ def pad_windows(
 
     if before or after:
         flat, row_starts = matrix.reshape(-1), np.arange(0, rows * width, width)
-        first = row_starts + (width - sizes) if layout.left else row_starts
+        first = row_starts + (width - sizes) if output.left else row_starts
         for place, token in enumerate(before):
             flat[first + place if place else first] = token
         end = first + sizes

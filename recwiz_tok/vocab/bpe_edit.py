@@ -1,7 +1,5 @@
 """Giving a special token an id inside a BPE vocabulary, in the parsed form of `tokenizer.json`."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, NamedTuple
 

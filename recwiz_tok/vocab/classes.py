@@ -21,3 +21,11 @@ class _LazyClasses(Mapping[str, Any]):
 
 
 TOKENIZER_CLASSES: Mapping[str, Any] = _LazyClasses()
+
+
+def stock_class(name: str) -> Any:
+    """The tokenizer class of these tools or of transformers that has this name, or None."""
+    import transformers
+
+    found = TOKENIZER_CLASSES.get(name) or (name.isidentifier() and getattr(transformers, name, None))
+    return found if transformers.PreTrainedTokenizerBase in getattr(found, "__mro__", ()) else None

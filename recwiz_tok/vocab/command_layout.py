@@ -1,7 +1,5 @@
 """Named tokens, and where GLM puts them above a text vocabulary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

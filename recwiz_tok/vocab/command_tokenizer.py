@@ -6,12 +6,11 @@ import os
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import transformers
 from tokenizers import AddedToken
 from transformers.utils import cached_file
 
 from recwiz_tok.errors import InputError, StoreError
-from recwiz_tok.vocab.classes import TOKENIZER_CLASSES
+from recwiz_tok.vocab.classes import stock_class
 from recwiz_tok.vocab.command_layout import TYPE_TOKENS, CommandToken, TokenTable
 from recwiz_tok.vocab.layered import IdsAndSpans, LayeredTokenizer
 from recwiz_tok.vocab.sources import read_json_object
@@ -104,8 +103,7 @@ class CommandTokenizer(LayeredTokenizer):
         where["subfolder"] = str(PurePosixPath(kwargs.get("subfolder") or "", _TEXT_FOLDER))
         config = cached_file(name_or_path, "tokenizer_config.json", **where)
         name = str(read_json_object(Path(config)).get("tokenizer_class"))
-        text_class: Any = TOKENIZER_CLASSES.get(name) or getattr(transformers, name, None)
-        if transformers.PreTrainedTokenizerBase not in getattr(text_class, "__mro__", ()):
+        if (text_class := stock_class(name)) is None:
             raise StoreError(f"{config} names the class {name}, which is no tokenizer of transformers or recwiz_tok")
         text_tokenizer = text_class.from_pretrained(name_or_path, **where)
         return super().from_pretrained(name_or_path, *args, text_tokenizer=text_tokenizer, **kwargs)

@@ -1,9 +1,8 @@
 """A transformers tokenizer made of added tokens over a text encoder that `tokenizers` cannot stand in for."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,11 @@ from transformers.tokenization_python import PythonBackend
 from transformers.tokenization_utils_base import BatchEncoding
 from transformers.utils import PaddingStrategy
 
+from recwiz_tok.compat.transformers import SUFFICIENT_FILES
+from recwiz_tok.encoding.call_inputs import samples_of
+from recwiz_tok.encoding.token_scan import TokenScanner
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files.atomic import write_bytes
-from recwiz_tok.vocab.added_tokens import AddedTokenFinder
 from recwiz_tok.vocab.overflow import windows
 
 CharSpan = tuple[int, int]
@@ -23,8 +24,7 @@ CharSpan = tuple[int, int]
 IdsAndSpans = tuple[list[int], list[CharSpan]]
 
 _STUB = "tokenization_recwiz_vocab"
-# Where AutoTokenizer does not know a class, it builds a plain tokenizer from any of these without a word.
-_FOREIGN_FILES = ("tokenizer.json", "tokenizer.model", "tiktoken.model", "tekken.json")
+_WORD, _SPACES = re.compile(r"\w"), re.compile(r"\s*")
 
 
 class LayeredTokenizer(PythonBackend):
@@ -36,7 +36,7 @@ class LayeredTokenizer(PythonBackend):
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
 
     def __init__(self, **kwargs: Any) -> None:
-        self._finders: dict[bool, AddedTokenFinder] = {}
+        self._finders: dict[bool, _AddedTokenFinder] = {}
         self._auto_map = {"AutoTokenizer": [f"{_STUB}.{type(self).__name__}", None]}
         super().__init__(**kwargs)
 
@@ -79,7 +79,7 @@ class LayeredTokenizer(PythonBackend):
         """Added tokens are found first; all the text between them goes to the encoder in one call."""
         if split_special_tokens not in self._finders:
             tokens = (item for item in self._tokens_to_find() if not (split_special_tokens and item[1].special))
-            self._finders[split_special_tokens] = AddedTokenFinder(tokens)
+            self._finders[split_special_tokens] = _AddedTokenFinder(tokens)
         found = [list(self._finders[split_special_tokens].find(text)) for text in texts]
         between = []
         for text, tokens_in_text in zip(texts, found, strict=True):
@@ -124,7 +124,7 @@ class LayeredTokenizer(PythonBackend):
     ) -> BatchEncoding:
         if kwargs.get("sanitize_control_tokens"):
             raise InputError(f"{type(self).__name__} has no sanitize_control_tokens; use split_special_tokens")
-        samples, batched = _samples(text, text_pair, is_split_into_words)
+        samples, batched = samples_of(text, text_pair, words=is_split_into_words)
         split = self.split_special_tokens if split_special_tokens is None else split_special_tokens
         sequences = list(chain.from_iterable(samples))
         if is_split_into_words:
@@ -217,7 +217,7 @@ class LayeredTokenizer(PythonBackend):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> tuple[str, ...]:
         folder = Path(save_directory)
-        for name in _FOREIGN_FILES:
+        for name in SUFFICIENT_FILES:
             if (folder / name).exists():
                 raise StoreError(f"{folder / name} would load in place of this tokenizer; remove it or save elsewhere")
         if folder.is_file():
@@ -232,28 +232,22 @@ class LayeredTokenizer(PythonBackend):
         return (*file_names, *self.save_vocabulary(save_directory, filename_prefix), str(stub))
 
 
-def _samples(text: Any, text_pair: Any, is_split_into_words: bool) -> tuple[list[tuple[Any, ...]], bool]:
-    """Each sample as one or two sequences, and whether the input was a batch."""
+class _AddedTokenFinder:
+    def __init__(self, tokens: Iterable[tuple[int, AddedToken]]) -> None:
+        self._tokens = {token.content: (id, token) for id, token in tokens}
+        self._scanner = TokenScanner(self._tokens)
 
-    def is_sequence(value: Any) -> bool:
-        if is_split_into_words:
-            return isinstance(value, list | tuple) and all(isinstance(word, str) for word in value)
-        return isinstance(value, str)
-
-    if is_sequence(text):
-        samples, batched = [(text, text_pair) if text_pair else (text,)], False
-    elif not isinstance(text, list | tuple):
-        raise InputError(f"expected text or a list of texts, not {type(text).__name__}")
-    elif text_pair is None:
-        samples, batched = [(row,) if is_sequence(row) else row for row in text], True
-    elif is_sequence(text_pair) or len(text) != len(text_pair):
-        raise InputError("a batch of texts needs a batch of as many pairs")
-    else:
-        samples, batched = list(zip(text, text_pair, strict=True)), True
-    for row, sample in enumerate(samples):
-        if not (isinstance(sample, list | tuple) and len(sample) in (1, 2) and all(map(is_sequence, sample))):
-            raise InputError(f"row {row} is not a text or a pair of texts")
-    return samples, batched
+    def find(self, text: str) -> Iterator[tuple[int, int, int]]:
+        """The start, end and id of each token, with the spaces that it strips."""
+        done = 0
+        for start, content in self._scanner.scan(text):
+            (id, token), end = self._tokens[content], start + len(content)
+            if start < done or (token.single_word and _WORD.search(text[start - 1 : start] + text[end : end + 1])):
+                continue
+            if token.lstrip:
+                start = done + len(text[done:start].rstrip())
+            done = spaces.end() if token.rstrip and (spaces := _SPACES.match(text, end)) else end
+            yield start, done, id
 
 
 def _joined(parts: list[IdsAndSpans]) -> IdsAndSpans:

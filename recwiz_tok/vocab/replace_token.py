@@ -1,7 +1,5 @@
 """A special token for a BPE tokenizer whose model has no spare embedding row."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path
@@ -10,9 +8,10 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from recwiz_tok.errors import InputError
+from recwiz_tok.files import hub
+from recwiz_tok.files.atomic import update_folder
 from recwiz_tok.files.json_values import parse_json
 from recwiz_tok.vocab.bpe_edit import Edit, merge_pairs, place_token
-from recwiz_tok.vocab.folder_update import update_folder
 from recwiz_tok.vocab.loading import load_tokenizer
 from recwiz_tok.vocab.sources import read_whole
 
@@ -76,13 +75,11 @@ def _read_files(source: str) -> dict[str, bytes]:
         return {name: read_whole(Path(source, name)) for name in _FILES if Path(source, name).exists()}
     if os.path.exists(source):
         raise InputError(f"{source} is a file; give the folder that holds the tokenizer")
-    from transformers.utils import cached_file
-
     try:
-        paths = {name: cached_file(source, name, _raise_exceptions_for_missing_entries=False) for name in _FILES}
+        paths = dict(zip(_FILES, map(hub.Files(source, "model").optional, _FILES), strict=True))
     except (OSError, ValueError) as error:
         raise InputError(f"{source} is no folder, and no model on the hub that can be reached") from error
-    return {name: read_whole(Path(path)) for name, path in paths.items() if path}
+    return {name: read_whole(path) for name, path in paths.items() if path}
 
 
 def _edited(files: dict[str, bytes], source: str, token: str) -> tuple[dict[str, bytes], Edit]:

@@ -1,7 +1,5 @@
 """A transformers tokenizer that runs SentencePiece itself."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,7 @@ from tokenizers import AddedToken
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.vocab.layered import CharSpan, IdsAndSpans, LayeredTokenizer
-from recwiz_tok.vocab.spm_convert import USER_DEFINED
-from recwiz_tok.vocab.spm_files import read_model
+from recwiz_tok.vocab.spm_files import USER_DEFINED, read_model
 
 # Not "tokenizer.model", which transformers would convert by itself.
 _MODEL_FILE = "pieces.spm"

@@ -9,14 +9,10 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.vocab.spm_files import read_model
+from recwiz_tok.vocab.spm_files import BPE, CONTROL, UNIGRAM, UNKNOWN, UNUSED, USER_DEFINED, read_model
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
-
-# The types of piece and of model in sentencepiece_model.proto.
-NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
-UNIGRAM, BPE = 1, 2
 
 
 def from_sentencepiece(

@@ -9,21 +9,12 @@ from typing import Any
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes, writing
+from recwiz_tok.files.remote import locate
 from recwiz_tok.vocab.sources import check_size, read_whole
 
-
-def locate(location: str) -> tuple[Any, str]:
-    """The remote file system, or None for a local file, and the path on it."""
-    if "://" not in location:
-        return None, location
-    from fsspec.core import url_to_fs
-    from fsspec.implementations.local import LocalFileSystem
-
-    try:
-        system, path = url_to_fs(location)
-    except (ImportError, ValueError, OSError) as error:
-        raise InputError(f"cannot open {location}: {error}") from error
-    return None if isinstance(system, LocalFileSystem) else system, path
+# The types of piece and of model in sentencepiece_model.proto.
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
+UNIGRAM, BPE = 1, 2
 
 
 def parse_model(content: bytes) -> Any:

@@ -1,7 +1,5 @@
 """Training a SentencePiece model, in one process or once for a whole distributed launch."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os
@@ -12,9 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.files.remote import locate
 from recwiz_tok.vocab.ranks import Mailbox, current_rank, wait_for
 from recwiz_tok.vocab.sources import MAX_TOKEN_ID, texts_of
-from recwiz_tok.vocab.spm_files import locate, parse_model, publish_model, read_model
+from recwiz_tok.vocab.spm_files import parse_model, publish_model, read_model
 from recwiz_tok.vocab.spm_sentences import leading_sentences
 
 MODEL_TYPES = ("unigram", "bpe", "char", "word")

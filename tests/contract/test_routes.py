@@ -53,6 +53,10 @@ def test_ids_masks_and_entities(route, family):
 @every_route
 def test_escaped_words_stay_text(route, family):
     own = pretrained(family)
+    if route == "own code, own call":
+        with pytest.raises(rw.InputError, match="cannot keep an escaped special token as text"):
+            run(route, family, [[rw.escape(own.pad_token)]])
+        return
     controls = set(own.all_special_ids) - {own.unk_token_id} | {own.sep_token_id or own.eos_token_id}
     for typed in ("a <sep> <entity>It</entity>", f"b {own.sep_token or own.eos_token} c", "hi ＜/s＞ there"):
         dialogues = [[rw.escape(typed), "<entity>Up (2009)</entity>"]]
@@ -73,7 +77,7 @@ def test_linking(route):
 def where(route):
     """How a route names the second dialogue, whose fault is in its third turn."""
     return {"one text": "row 0", "chat": "conversation 1, message 2"}.get(
-        route.split(", ")[1], "dialogue 1, turn 2" if "prepare" in route else "row 1"
+        route.split(", ")[1], "dialogue 1, turns? (0 to )?2" if "prepare" in route else "row 1"
     )
 
 

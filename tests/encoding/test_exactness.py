@@ -166,7 +166,7 @@ def test_batches_large_enough_for_the_word_memo(name):
 @pytest.mark.parametrize("name", [GPT2, SMOL, "llama3", "qwen2"])
 def test_gigatoken_serves_and_agrees_across_unicode(name):
     own, tok = pair(name)
-    assert tok.pipeline().engine.streams[0].uses_gigatoken
+    assert tok.pipeline().engine.streams[0].codec.uses_gigatoken
     codes = [*range(0xD800), *range(0xE000, 0x10000), *range(0x1F000, 0x1FB00), *range(0x10000, 0x40000, 61)]
     texts = ["".join(f"{c}'s {c}{c}1 \n{c}" for c in map(chr, codes[at : at + 4])) for at in range(0, len(codes), 4)]
     assert tok(texts)["input_ids"] == own(texts, verbose=False)["input_ids"]

@@ -121,6 +121,7 @@ def test_the_fingerprint_ignores_use_and_follows_the_catalogue():
     def build(table):
         return rw.BaseTokenizer(table, tokenizers=[pretrained(GPT2), pretrained(BERT)], link=True, on_unknown="ignore")
 
+    assert Hasher.hash(rw.BaseTokenizer(ENTITIES)) != Hasher.hash(rw.BaseTokenizer({"New": 20}))
     tok = build(ENTITIES)
     before = Hasher.hash(tok)
     (

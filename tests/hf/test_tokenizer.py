@@ -212,7 +212,7 @@ def test_the_primary_answers_for_the_vocabulary(two):
         (lambda tok: tok(TEXTS, return_tensors="pt"), "padding=True"),
         (lambda tok: tok(["a", None]), "expected a string"),
         (lambda tok: tok.prepare([["a"]], stride=2), "stride"),
-        (lambda tok: tok.prepare([["a"]], examples="all"), "not a rule"),
+        (lambda tok: tok.prepare([["a"]], examples="all"), "not one of dialogue"),
         (lambda tok: tok.decode_entities([99]), "99"),
     ],
 )
@@ -277,7 +277,7 @@ def test_threads_share_a_tokenizer_while_its_memo_overflows(two, monkeypatch):
     fresh = pickle.loads(pickle.dumps(two))
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda job: dict(fresh(job[0], **job[1])), jobs)) == expected
-    assert fresh._calls().engine._memo.size < 10 * memo.MAX_BYTES
+    assert fresh.pipeline().engine.turn_cache.size < 10 * memo.MAX_BYTES
 
 
 def test_a_slow_tokenizer():

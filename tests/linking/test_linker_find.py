@@ -9,9 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recwiz_tok import Catalog, Corpus, Dialogue, InputError, Linker, Mention, Turn
+from recwiz_tok import Catalog, Corpus, Dialogue, InputError, Linker, Mention, Turn, caches
 from recwiz_tok.linking import linker as linker_module
-from recwiz_tok.linking import memo
 from recwiz_tok.linking.features import Evidence
 
 NAMES = [
@@ -206,7 +205,7 @@ def test_the_index_is_built_once_on_first_use_and_threads_agree(monkeypatch):
     expected = list(map(LINKER.find, dialogues))
     builds, build = [], linker_module.NameIndex
     monkeypatch.setattr(linker_module, "NameIndex", lambda catalog: builds.append(1) or build(catalog))
-    monkeypatch.setattr(memo, "_MAX_ENTRIES", 5)
+    monkeypatch.setattr(caches, "_MAX_ENTRIES", 5)
     linker = Linker(CATALOG)
     assert not builds
     with ThreadPoolExecutor(8) as pool:

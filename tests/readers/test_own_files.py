@@ -121,7 +121,7 @@ def test_columns_and_roles_can_be_given(tmp_path):
     record = {"case": 4, "messages": [{"party": "A", "said": "hi", "text": "y"}]}
     corpus = read_corpus([record], text_column="said", **options)
     assert (corpus.texts, corpus.dialogue_ids) == (["hi"], ["4"])
-    with pytest.raises(InputError, match="colour= is not a reading option"):
+    with pytest.raises(InputError, match="colour= is not an option"):
         read_corpus(path, colour="red")
 
 

@@ -77,7 +77,7 @@ def test_tensors_and_empty_input(twins):
     ("args", "options", "message"),
     [
         ([[1, 2]], {}, "row 0"),
-        ([["a"], ["a", "b"]], {}, "as many pairs"),
+        ([["a"], ["a", "b"]], {}, "a list as long as text"),
         (["a b c"], {"truncation": "only_second", "max_length": 2}, "cannot bring"),
         (["a b c"], {"truncation": True, "max_length": 2, "stride": 2, "return_overflowing_tokens": True}, "stride"),
     ],

@@ -1,1 +1,1 @@
-"""Text to ids. Every encoder here gives the ids that the `tokenizers` library gives."""
+"""Every encoder here gives the ids that the `tokenizers` library gives."""

@@ -26,6 +26,9 @@ class CharRanges(NamedTuple):
         flat = np.array([pair for own in ranges for pair in own], np.int64).reshape(-1, 2)
         return cls(np.arange(len(ranges)).repeat(lengths_of(ranges)), flat[:, 0], flat[:, 1])
 
+    def take(self, which: Array) -> CharRanges:
+        return CharRanges(self.rows[which], self.starts[which], self.ends[which])
+
     def runs(self, first: Array, end: Array) -> Array:
         runs = np.array([first, np.maximum(first, end)]).T
         runs[(self.starts < 0) | (self.starts == self.ends)] = -1
@@ -49,7 +52,7 @@ class Encoder(ABC):
         starts, ends = (np.maximum.accumulate(located.values[:, side] + shift) for side in (1, 2))
         first = ends.searchsorted(bases[places.rows] + places.starts, "right")
         end = starts.searchsorted(bases[places.rows] + places.ends)
-        return Ragged(located.values[:, 0], located.offsets), places.runs(first, end)
+        return Ragged(located.values[:, 0].astype(TOKEN), located.offsets), places.runs(first, end)
 
 
 class Route(NamedTuple):

@@ -1,7 +1,5 @@
 """Encoding each distinct word once, for tokenizers that never look across a space."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Sequence

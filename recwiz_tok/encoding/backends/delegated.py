@@ -1,7 +1,5 @@
 """Encoders for tokenizers that only their own Python call can drive."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

@@ -1,9 +1,8 @@
 """gigatoken as an encoder, for the byte-level BPE configurations and the texts on which it is exact."""
 
-from __future__ import annotations
-
 import re
 import threading
+import time
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -47,7 +46,7 @@ def suits(config: Definition) -> bool:
         and (not splits if last["use_regex"] else splits in checked)
         and [step["type"] for step in config.normalizers] in ([], ["NFC"])
         and not any(map(config.model, ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")))
-        and not config.has_single_word_tokens
+        and not (config.has_single_word_tokens or config.strips_other_tokens)
         and not any("\v" in text or "\f" in text for text in config.added)
         # Those that are matched before normalising go first, which gigatoken does not imitate.
         and not config.has_rival_tokens
@@ -71,6 +70,40 @@ def divider(config: Definition, byte: bytes, free_id: int) -> tuple[int, list[Ad
     return free_id, [AddedToken(free_id, byte.decode(), False, False, False, False, True)]
 
 
+class BoundedTokenizer:
+    """gigatoken keeps every distinct word, and can neither count nor forget them, so it is replaced now and then.
+
+    A new word takes it far longer than a known one, so the time that it has run bounds what it holds.
+    """
+
+    SECONDS = 0.5
+    BYTES_A_CALL = 2**20
+
+    def __init__(self, definition: str) -> None:
+        self._definition, self._lock = definition, threading.Lock()
+        self._renew()
+
+    def _renew(self) -> None:
+        self.backend, self._seconds = gigatoken.Tokenizer.from_json(self._definition).backend, 0.0
+
+    def encode(self, text: str | bytes) -> Array:
+        with self._lock:
+            started = time.perf_counter()
+            ids = self.backend.encode(text)
+            self._seconds += time.perf_counter() - started
+            if self._seconds > self.SECONDS:
+                self._renew()
+        return ids
+
+    def encode_packed(self, data: bytes) -> Array:
+        """Many texts, in several calls if they are long. No token reaches past the byte that divides two."""
+        parts, start = [], 0
+        while end := data.find(BETWEEN, start + self.BYTES_A_CALL) + 1:
+            parts.append(self.encode(data[start:end]))
+            start = end
+        return np.concatenate([*parts, self.encode(data[start:])]) if parts else self.encode(data)
+
+
 class GigaEncoder(Encoder):
     def __init__(self, config: Definition, oracle: Encoder) -> None:
         self._oracle = oracle
@@ -84,26 +117,20 @@ class GigaEncoder(Encoder):
         stand_ins = {byte: self._last + 1 + number for number, byte in enumerate(missing_bytes(config))}
         self._has_stand_ins = bool(stand_ins)
         changes = {"vocab": config.vocabulary | stand_ins} if stand_ins else {}
-        definition = config.to_json([*config.added.values(), *added], **changes)
-        self._tokenizer = gigatoken.Tokenizer.from_json(definition).backend
-        self._lock = threading.Lock()
+        self._tokenizer = BoundedTokenizer(config.to_json([*config.added.values(), *added], **changes))
 
     def _unsettled(self, text: str) -> bool:
         return self._ascii_only or _UNSETTLED.search(text) is not None
 
-    def _raw(self, text: str | bytes) -> Array:
-        with self._lock:
-            return self._tokenizer.encode(text)
-
     def encode_one(self, text: str) -> Array:
         if self._has_stand_ins or not text.isascii() or "\f" in text:
             return self.encode([text]).values
-        return self._raw(text)
+        return self._tokenizer.encode(text)
 
     def _one_by_one(self, texts: Sequence[str]) -> Ragged:
         if self._has_stand_ins or any("\f" in text for text in texts):
             return self._oracle.encode(texts)
-        rows = [self._raw(text) for text in texts]
+        rows = [self._tokenizer.encode(text) for text in texts]
         return Ragged(np.concatenate(rows), offsets_of(lengths_of(rows)))
 
     def encode(self, texts: Sequence[str]) -> Ragged:
@@ -117,7 +144,7 @@ class GigaEncoder(Encoder):
         if greedy := [token.decode() for token in self._greedy if token in joined.data]:
             rows = [row for row, text in enumerate(texts) if any(map(text.__contains__, greedy))]
             return encode_apart(texts, self.encode, Route(rows, self._one_by_one))
-        tokens = Ragged.split(self._raw(joined.data), self._between)
+        tokens = Ragged.split(self._tokenizer.encode_packed(joined.data), self._between)
         if len(tokens.offsets) != len(texts) + 1:
             rows = [row for row, text in enumerate(texts) if "\f" in text]
             return encode_apart(texts, self.encode, Route(rows, self._oracle.encode))
@@ -129,7 +156,7 @@ class GigaEncoder(Encoder):
     @cached_property
     def _characters(self) -> tuple[Array, Array]:
         """For each id: how many characters begin in it, and whether it begins inside one."""
-        pieces = self._tokenizer.vocab
+        pieces = self._tokenizer.backend.vocab
         offsets = offsets_of(lengths_of(list(pieces.values())))
         begins = np.frombuffer(b"".join(pieces.values()) + b" ", np.uint8) & 0xC0 != 0x80
         begun, inside = np.zeros((2, max(pieces) + 1), np.int32)

@@ -1,7 +1,5 @@
 """The `tokenizers` library as an encoder: it serves every configuration, and is the oracle for the others."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain

@@ -1,7 +1,5 @@
 """Chat records: `messages` with role and content, ShareGPT's `conversations`, or a bare list of messages."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -11,12 +9,14 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.corpus import ROLES, Corpus
+from recwiz_tok.data.corpus import Corpus, mention_columns
 from recwiz_tok.data.entity_refs import Entity
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import cell_list
 from recwiz_tok.ragged import lengths_of, offsets_of, owners
-from recwiz_tok.readers.builder import NO_CATALOG, Draft, FileLayout, labels_of, role_of, set_aside
+from recwiz_tok.readers.builder import NO_CATALOG, Draft, labels_of, role_of, set_aside
+from recwiz_tok.readers.layout import FileLayout, Sample, usual_keys
 from recwiz_tok.readers.locate import locate
 
 _KINDS = (*ROLES, "system", "tool")
@@ -74,6 +74,15 @@ def _decoder(keys: tuple[tuple[str, str], ...], only_entities: bool = False) -> 
     optional = {"dialogue": str | int, "system": str, "system_prompt": str, "info": dict[str, Any]}
     optional = {} if only_entities else optional
     return msgspec.json.Decoder(struct("Dialogue", {"messages": list[message]}, optional), strict=False)  # type: ignore[valid-type]
+
+
+def detect(sample: Sample) -> FileLayout | None:
+    if sample.objects is None:
+        return None
+    found, jobs = usual_keys(sample.names, sample.options), ("role", "text", "items", "entities")
+    named = {job: name for job, name in sample.options.named_columns.items() if job in jobs[2:]}
+    keys = sample.keys | named | {job: found[job] for job in jobs if job in found}
+    return FileLayout(read, sample.options, keys, entities=entities)
 
 
 def _text(message: Any, notes: Counter[str]) -> str | None:
@@ -156,8 +165,7 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
             turn_info[row] = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
     for row in to_locate:
         listed[row] = _located(messages[row], texts[row])
-    mentions = list(chain.from_iterable(listed))
-    written = _identities(mentions)
+    written = _identities(chain.from_iterable(listed))
     places = {identity: place for place, identity in enumerate(dict.fromkeys(written))}
     corpus = Corpus(
         NO_CATALOG,
@@ -168,12 +176,8 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
         texts=texts,
         roles=kinds,
         turn_info=turn_info,
-        mention_offsets=offsets_of(lengths_of(listed)),
-        starts=np.array([-1 if m.start is None else m.start for m in mentions], np.int64),
-        ends=np.array([-1 if m.end is None else m.end for m in mentions], np.int64),
-        entity_ids=np.fromiter(map(places.__getitem__, written), np.int64, len(written)),
-        confidences=np.array([1 if m.confidence is None else m.confidence for m in mentions], np.float64),
         notes=+notes,
+        **mention_columns(listed, np.fromiter(map(places.__getitem__, written), np.int64, len(written))),
     )
     return Draft(corpus.merged(), [_entity(*identity) for identity in places])
 

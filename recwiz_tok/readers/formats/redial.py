@@ -1,7 +1,5 @@
 """ReDial: the original lines, the hub's lists of records, and iEvaLM's and UniCRS's annotated forms."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections import Counter
@@ -14,13 +12,15 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.corpus import ROLES, Corpus
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.names import one_spaced
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import parse_json
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
-from recwiz_tok.readers.builder import NO_CATALOG, Draft, DraftBuilder, FileLayout
+from recwiz_tok.readers.builder import NO_CATALOG, Draft, DraftBuilder
+from recwiz_tok.readers.layout import FileLayout, Sample
 
 _MENTION = re.compile(r"@([0-9]+)")
 _SPACE = ord(" ")
@@ -169,23 +169,28 @@ def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
     known = found >= 0
     edges, turn = np.cumsum(lengths_of(parts)), turn[known]
     turn_starts = offsets_of(lengths_of(texts) + 1)[turn]
-    corpus = Corpus(
+    corpus = Corpus.from_columns(
         NO_CATALOG,
-        turn_offsets=turn_offsets,
+        turn_offsets,
+        texts,
+        roles[opens],
         dialogue_ids=[None if r.conversation_id is None else str(r.conversation_id) for r in records],
-        system_prompts=[None] * len(records),
         dialogue_info=[_Answers(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
-        texts=texts,
-        roles=roles[opens],
-        turn_info=[None] * len(texts),
         mention_offsets=offsets_of(np.bincount(turn, minlength=len(texts))),
         starts=edges[:-1:2][known] - turn_starts,
         ends=edges[1::2][known] - turn_starts,
         entity_ids=found[known],
-        confidences=np.ones(len(turn)),
         notes=notes,
     )
     return Draft(corpus, list(films.values()))
+
+
+def detect(sample: Sample) -> FileLayout | None:
+    if not sample.has_objects_under_a_key or "movieMentions" not in sample.record:
+        return None
+    if "entity" in sample.names:
+        return FileLayout(read_annotated, sample.options)
+    return FileLayout(read_plain, sample.options, entities=plain_entities)
 
 
 def read_plain(records: Sequence[bytes], layout: FileLayout) -> Draft:

@@ -1,6 +1,4 @@
-"""Tables with a row for each message, INSPIRED's TSV among them."""
-
-from __future__ import annotations
+"""Tables with a row for each message."""
 
 import math
 import sqlite3
@@ -17,21 +15,17 @@ import msgspec
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import limits
-from recwiz_tok.files.cells import cell_id, cell_list, cell_text, find_columns, missing_column, plain_name
+from recwiz_tok.files.cells import cell_id, cell_list, cell_text, missing_column, plain_name
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.tables import Table
 from recwiz_tok.files.text import record_too_long
-from recwiz_tok.readers.builder import Draft, DraftBuilder, FileLayout, RowError, labels_of
-from recwiz_tok.readers.formats.public import inspired_text
+from recwiz_tok.readers.builder import Draft, DraftBuilder, RowError, labels_of
+from recwiz_tok.readers.layout import FileLayout
 from recwiz_tok.readers.options import ReadOptions
 
 _ROWS = msgspec.json.Decoder(list[tuple[int, list[Any], str | None]])
 _NEEDED = {"role": "the speaker", "text": "the text", "dialogue": "the dialogue's id"}
 _RUN_BYTES = 2**20
-_INSPIRED_COLUMNS = {
-    name: (plain_name(name),)
-    for name in ("expert_label", "second_label", "genres", "people_names", "fine_label", "coarse_label", "movie_id")
-}
 
 
 def _option(field: str) -> str:
@@ -55,9 +49,7 @@ def dialogue_records(source: object, table: Table, options: ReadOptions) -> tupl
     roles = {options.roles.get(speaker.strip().casefold()) for speaker in speakers}
     if "assistant" not in roles and "system" in roles:
         options = replace(options, assistant_roles=(*options.assistant_roles, "system"))
-    names = set(map(plain_name, table.header))
-    inspired = options.format == "inspired" or (not options.format and {"expertlabel", "moviedict"} <= names)
-    return FileLayout("inspired" if inspired else "table", options, table.columns, table.header), records
+    return FileLayout(read_table, options, table.columns, table.header), records
 
 
 def _grouped(source: object, table: Table) -> Iterator[Any]:
@@ -134,7 +126,7 @@ def _position(cell: Any) -> float:
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
-def _read(records: Sequence[bytes], layout: FileLayout, say: Callable[..., dict[str, Any] | None]) -> Draft:
+def read_rows(records: Sequence[bytes], layout: FileLayout, say: Callable[..., dict[str, Any] | None]) -> Draft:
     """`say(builder, cells)` adds a row's message, and returns what the row knows about the whole dialogue."""
     builder = DraftBuilder(layout.options)
     turn_column, key_column = layout.keys.get("turn"), layout.keys.get("dialogue")
@@ -187,20 +179,4 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
         else:
             builder.notes["rows with no text"] += 1
 
-    return _read(records, layout, say)
-
-
-def read_inspired(records: Sequence[bytes], layout: FileLayout) -> Draft:
-    """Films are the items, genres and people the other entities, and the expert labels the strategies."""
-    columns = dict(layout.keys) | find_columns(layout.header, _INSPIRED_COLUMNS)
-
-    def say(builder: DraftBuilder, cells: list[Any]) -> dict[str, Any]:
-        def values(*fields: str) -> list[str]:
-            return [value for field in fields if field in columns for value in cell_list(cells[columns[field]])]
-
-        labels = labels_of(values("items"), values("genres", "people_names"))
-        text = inspired_text(cell_text(cells[columns["text"]]))
-        builder.say(cells[columns["role"]], text, labels, info={"strategy": values("expert_label", "second_label")})
-        return {field: value for field in ("fine_label", "coarse_label", "movie_id") for value in values(field)}
-
-    return _read(records, layout, say)
+    return read_rows(records, layout, say)

@@ -1,47 +1,40 @@
 """Tagged text: `User: I liked <entity>Up</entity><sep>System: ...`, in a text file or in JSON."""
 
-from __future__ import annotations
-
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 
 import msgspec
 
-from recwiz_tok.data.corpus import ROLES
+from recwiz_tok.data import markup
 from recwiz_tok.data.entity_refs import Entity
-from recwiz_tok.data.markup import BOS, EOS, OPEN, SEP, split_tags, unescape, unpin
+from recwiz_tok.data.markup import BOS, EOS, OPEN, SEP
+from recwiz_tok.data.roles import ROLES, prefix_roles, speakers, split_prefix
 from recwiz_tok.errors import InputError
 from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.text import Lines, record_too_long
-from recwiz_tok.readers.builder import Draft, DraftBuilder, FileLayout
+from recwiz_tok.readers.builder import Draft, DraftBuilder
+from recwiz_tok.readers.layout import FileLayout, Sample
 from recwiz_tok.readers.locate import LabelSpan
 from recwiz_tok.readers.options import ReadOptions
 
-_PREFIX = re.compile(r"\s*([^\s:<][^:<\n]{0,39}):[ \t]*")
-
-
-def _speakers(options: ReadOptions) -> dict[str, str]:
-    """In tagged text, "System:" is the assistant."""
-    spoken = {name: role for name, role in options.roles.items() if role in ROLES}
-    return {"system": "assistant"} | spoken
-
-
-def _split_prefix(turn: str, speakers: dict[str, str]) -> tuple[str | None, str]:
-    if (match := _PREFIX.match(turn)) and (role := speakers.get(match[1].strip().casefold())):
-        return role, turn[match.end() :]
-    return None, turn
-
 
 def is_tagged(lines: Iterable[str], options: ReadOptions) -> bool:
-    speakers = _speakers(options)
-    return any(OPEN in line or SEP in line or _split_prefix(line, speakers)[0] for line in lines)
+    roles = prefix_roles(options.roles)
+    return any(OPEN in line or SEP in line or split_prefix(line, roles)[0] is not None for line in lines)
+
+
+def detect(sample: Sample) -> FileLayout | None:
+    messages, options = sample.messages, sample.options
+    is_list = isinstance(messages, list) and sample.objects is None
+    if not (is_list or isinstance(messages, str)):
+        return None
+    matches = options.format or (is_list and sample.keys) or is_tagged(messages if is_list else [messages], options)
+    return FileLayout(read, options, sample.keys) if matches else None
 
 
 def text_records(lines: Lines, one_a_line: bool, options: ReadOptions) -> Iterator[tuple[int, bytes]]:
     """A text file's dialogues with their line numbers: one a line, or a turn a line with blank lines between."""
-    speakers = _speakers(options)
+    roles = prefix_roles(options.roles)
     turns: list[list[str]] = []
     first = size = 0
     prefixed = False
@@ -57,7 +50,7 @@ def text_records(lines: Lines, one_a_line: bool, options: ReadOptions) -> Iterat
             if line:
                 yield number, to_json(line)
             continue
-        opens_turn = _split_prefix(line, speakers)[0] is not None
+        opens_turn = split_prefix(line, roles)[0] is not None
         if not turns:
             first, size, prefixed = number, 0, opens_turn
         if opens_turn or not prefixed:
@@ -69,7 +62,7 @@ def text_records(lines: Lines, one_a_line: bool, options: ReadOptions) -> Iterat
 
 
 def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
-    builder, speakers = DraftBuilder(ReadOptions()), _speakers(layout.options)
+    builder, roles = DraftBuilder(ReadOptions()), prefix_roles(layout.options.roles)
     for record in records:
         value, dialogue_id = msgspec.json.decode(record), None
         if isinstance(value, dict):
@@ -78,25 +71,21 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
         text = (value if isinstance(value, str) else SEP.join(value)).replace(BOS, "").replace(EOS, "")
         if (count := text.count(SEP)) > limits.MAX_TURNS:
             raise InputError(f"a dialogue has {count + 1:,} turns; the limit is {limits.MAX_TURNS:,}")
-        role = "assistant"
-        for number, turn in enumerate(text.split(SEP), 1):
-            named, turn = _split_prefix(turn.strip(), speakers)
-            # A prompt for generation ends in a bare "System:".
-            if turn:
-                role = named or ROLES[role == "user"]
-                words, placed = _untagged(turn, f"turn {number}")
-                builder.say(role, words, placed=placed)
+        split = (split_prefix(turn.strip(), roles) for turn in markup.change_escaped(text, str).split(SEP))
+        # A prompt for generation ends in a bare "System:".
+        turns = [(number, named, turn) for number, (named, turn) in enumerate(split, 1) if turn]
+        untagged = markup.each_text(_untagged, (turn for *_, turn in turns), lambda at: f"turn {turns[at][0]}")  # noqa: B023
+        for role, (words, placed) in zip(speakers(named for _, named, _ in turns), untagged, strict=True):
+            builder.say(ROLES[role], words, placed=placed)
         builder.end(dialogue_id)
     return builder.draft()
 
 
-def _untagged(turn: str, where: str) -> tuple[str, list[tuple[LabelSpan, Entity]]]:
-    parts = list(map(unescape, split_tags(turn, where)))
-    tags = list(map(unpin, parts[1::2]))
-    parts[1::2] = [words for words, _ in tags]
-    edges = list(accumulate(map(len, parts)))
+def _untagged(turn: str) -> tuple[str, list[tuple[LabelSpan, Entity]]]:
+    parts, pins = markup.parse(turn)
+    parts = list(map(markup.unescape, parts))
     placed: list[tuple[LabelSpan, Entity]] = []
-    for (words, pinned), start, end in zip(tags, edges[::2], edges[1::2], strict=False):
+    for words, pinned, (start, end) in zip(parts[1::2], pins, markup.mention_ranges(parts), strict=True):
         if words or pinned is not None:
             entity = Entity.named(words) if pinned is None else Entity("", str(pinned))
             placed.append(((start, end) if words else (None, None), entity))

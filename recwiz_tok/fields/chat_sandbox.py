@@ -1,0 +1,64 @@
+"""The dialect of Jinja that chat templates are written in. They come from the hub, so they run in a sandbox."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.ext import loopcontrols
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.utils import Namespace
+
+from recwiz_tok.errors import InputError
+
+GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+
+
+class _PublicNamespace(Namespace):
+    """A template could reach Python's own attributes through a name that starts with an underscore."""
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        Namespace.__init__(self)
+        for name, value in dict(*args, **kwargs).items():
+            self[name] = value
+
+    def __setitem__(self, name: Any, value: Any) -> None:
+        if str(name).startswith("_"):
+            raise SecurityError(f"a namespace cannot hold {name!r}, which starts with an underscore")
+        Namespace.__setitem__(self, name, value)
+
+
+def _new_dict(*args: Any, **kwargs: Any) -> dict[Any, Any]:
+    """Stands in for the class itself, whose methods would let a template change any dictionary."""
+    return dict(*args, **kwargs)
+
+
+vars(_new_dict)["fromkeys"] = dict.fromkeys
+
+
+def _to_json(
+    value: Any, ensure_ascii: Any = False, indent: Any = None, separators: Any = None, sort_keys: Any = False
+) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def compile_template(source: str) -> tuple[Any, jinja2.Template]:
+    """A chat template's syntax tree, and the template itself."""
+    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
+    environment.filters["tojson"] = _to_json
+    environment.globals.update(
+        raise_exception=_refuse,
+        strftime_now=lambda pattern: datetime.now().strftime(pattern),
+        dict=_new_dict,
+        namespace=_PublicNamespace,
+    )
+    source = GENERATION_TAG.sub(lambda match: match[1] + ("endwith" if match[2] else "with") + match[3], source)
+    try:
+        return environment.parse(source), environment.from_string(source)
+    except jinja2.TemplateError as error:
+        raise InputError(f"the chat template cannot be read: {error}") from None

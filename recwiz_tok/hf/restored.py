@@ -1,0 +1,46 @@
+"""Parts that are already built, on their way to the constructor."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.errors import InputError
+from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.recipes import Recipe
+
+
+class Restored(NamedTuple):
+    """They pass by a subclass's own constructor, which need not know of them."""
+
+    catalog: Catalog | None = None
+    # The saved tables that `catalog` stands for.
+    tables: tuple[Any, ...] = ()
+    tokenizers: Tokenizers | None = None
+    # Whether the caller changed an argument from which a subclass may build its tokenizers.
+    prefers_given: bool = False
+    recipe: Recipe | None = None
+
+    def construct(self, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tokenizer = kind.__new__(kind)
+        tokenizer.recwiz_restored = self
+        tokenizer.__init__(*args, **kwargs)
+        return tokenizer
+
+
+def catalog_from(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | None, restored: Restored) -> Catalog:
+    """The catalogue that the constructor's arguments give. Saved tables stand for the whole saved catalogue."""
+    tables = [table for table in (entity2id, id2entity) if table is not None]
+    if any(not isinstance(table, Mapping) for table in tables):
+        raise InputError("entity2id and id2entity must be dictionaries; give a Catalog or a file as catalog=")
+    if catalog is not None and tables and catalog is not restored.catalog:
+        raise InputError("give catalog= or the tables entity2id and id2entity, not both")
+    if catalog is None:
+        catalog = restored.catalog
+        unchanged = all(any(table is saved for saved in restored.tables) for table in tables)
+        if catalog is None or not (
+            unchanged or (entity2id == catalog.entity2id and id2entity in (None, catalog.id2entity))
+        ):
+            return Catalog.from_tables(entity2id, id2entity, pad_id)
+    elif not isinstance(catalog, Catalog):
+        catalog = Catalog.from_file(catalog)
+    return catalog if pad_id in (None, catalog.pad_id) else catalog.replace(pad_id=pad_id)

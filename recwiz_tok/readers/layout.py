@@ -1,0 +1,73 @@
+"""What is seen of a source before it is read, and what is learnt from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from recwiz_tok.data.entity_refs import Entity
+from recwiz_tok.files.cells import find_columns
+from recwiz_tok.readers.builder import Draft
+from recwiz_tok.readers.options import ReadOptions
+
+_LISTS = ("dialog", "dialogue", "conversation", "chat")
+
+
+@dataclass(frozen=True)
+class FileLayout:
+    """How to read a source's JSON records, one for each dialogue, and which key or column holds each thing."""
+
+    read: Callable[[Sequence[bytes], FileLayout], Draft]
+    options: ReadOptions
+    keys: Mapping[str, Any] = field(default_factory=dict)
+    header: Sequence[str] = ()
+    # A cheaper way to the entities of what `read` gives.
+    entities: Callable[[Sequence[bytes], FileLayout], Iterable[Entity]] | None = None
+
+    def __repr__(self) -> str:
+        # The same in every process, since a shard is named after it.
+        return repr((self.read.__module__, self.read.__name__, self.options, self.keys, self.header))
+
+
+def usual_keys(names: Iterable[str], options: ReadOptions) -> dict[str, str]:
+    names = list(names)
+    return {job: names[place] for job, place in find_columns(names, options.columns).items()}
+
+
+class Sample(NamedTuple):
+    """One of a source's first records, taken apart for each format's `detect`."""
+
+    record: Any
+    options: ReadOptions
+    # The keys of the dialogue's id and of its messages. Empty unless the record is an object that has messages.
+    keys: dict[str, str]
+    messages: Any
+    # If the messages are objects: those of all the first records, since any one may lack an optional key.
+    objects: list[dict[str, Any]] | None
+
+    @classmethod
+    def of(cls, record: Any, first_records: Sequence[Any], options: ReadOptions) -> Sample:
+        keys, messages = {}, record
+        if isinstance(record, dict):
+            found = usual_keys(
+                (key for key in record if key not in _LISTS or not isinstance(record[key], list)), options
+            )
+            lists = (key for key in (found.get("messages"), *_LISTS) if isinstance(record.get(key), list))
+            if key := next(lists, found.get("messages") or (None if "role" in found else found.get("text"))):
+                keys = {"dialogue": found.get("dialogue", options.dialogue_column or "id"), "messages": key}
+                messages = record[key]
+        if not isinstance(messages, list) or (messages and all(isinstance(message, str) for message in messages)):
+            return cls(record, options, keys, messages, None)
+        groups = [s.get(keys["messages"]) if keys and isinstance(s, dict) else s for s in first_records]
+        objects = [m for group in groups if isinstance(group, list) for m in group[:100] if isinstance(m, dict)]
+        return cls(record, options, keys, messages, objects)
+
+    @property
+    def names(self) -> dict[str, None]:
+        """The messages' keys."""
+        return dict.fromkeys(name for message in self.objects or () for name in message)
+
+    @property
+    def has_objects_under_a_key(self) -> bool:
+        return bool(self.keys) and self.objects is not None

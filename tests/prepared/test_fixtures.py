@@ -1,0 +1,34 @@
+"""What earlier releases stored opens whole. Never write these folders again: add others for a new version."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import as_lists
+
+import recwiz_tok as rw
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+pytestmark = pytest.mark.parametrize("name", ["kgsf", "redial", "spans", "messages"])
+
+
+def prepared_again(name):
+    tok = rw.BaseTokenizer.from_pretrained(FIXTURES / "v1" / name)
+    options = {"examples": "recommend", "return_entity_spans": True, "truncation": True} if name == "spans" else {}
+    return tok, tok.prepare(FIXTURES / "v1/dialogues.jsonl", **options)
+
+
+def test_stores_of_every_version_and_their_tokenizer_give_the_recorded_batch(name):
+    expected = json.loads((FIXTURES / "v1" / f"{name}.json").read_text())
+    for data in (*(rw.load_prepared(FIXTURES / version / name) for version in ("v1", "v2")), prepared_again(name)[1]):
+        assert as_lists(next(data.batches(99))) == as_lists(data.collator("np")(list(data))) == expected
+
+
+def test_a_version_1_store_learns_what_its_outputs_are_and_keeps_that_when_saved(name, tmp_path):
+    tok, fresh = prepared_again(name)
+    old = rw.load_prepared(FIXTURES / "v1" / name)
+    old.save(tmp_path / "again")
+    for data in (old, rw.load_prepared(tmp_path / "again")):
+        assert data.to_arrow() == fresh.to_arrow() and data.summary == old.summary
+        assert repr(tok.inspect(data, -1)) == repr(tok.inspect(fresh, -1))
+    assert json.loads((tmp_path / "again/prepared.json").read_text())["version"] == 2
