@@ -63,13 +63,19 @@ def each_text(function: Callable[[str], T], texts: Iterable[str], where: Where) 
     return results
 
 
+def split_tags(text: str) -> list[str]:
+    """A tagged text's parts, with what each tag holds exactly as it is written."""
+    parts = _PLAIN_TAG.split(text)
+    if text.count("entity>") == len(parts) - 1:
+        return parts
+    pieces = ANY_TAG.split(text)
+    _check_nesting(pieces)
+    return pieces[::2]
+
+
 def parse(text: str) -> tuple[list[str], list[int | None]]:
     """A tagged text's parts, and for each tag the id that it gives outright. Names lose the spaces round them."""
-    parts = _PLAIN_TAG.split(text)
-    if text.count("entity>") != len(parts) - 1:
-        pieces = ANY_TAG.split(text)
-        _check_nesting(pieces)
-        parts = pieces[::2]
+    parts = split_tags(text)
     parts[1::2] = [name.strip(" ") for name in parts[1::2]]
     pins: list[int | None] = [None] * (len(parts) // 2)
     if PIN in text:

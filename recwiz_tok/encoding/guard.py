@@ -26,6 +26,10 @@ from recwiz_tok.encoding.token_scan import TokenScanner
 _GUARD_AFTER_TEXT = re.compile(f"(?<!{MARK}){GUARD}")
 
 
+def any_marked(texts: Iterable[str]) -> bool:
+    return MARK in "".join(filterfalse(str.isascii, texts))
+
+
 class Controls:
     """The tokens that give a text structure. A tokenizer that can `normalize` may make them from other characters."""
 
@@ -115,9 +119,7 @@ class Guard:
         return change_escaped(tagged, lambda inner: _GUARD_AFTER_TEXT.sub("", inner).translate(self._table))
 
     def each_escaped(self, texts: Sequence[str]) -> Sequence[str]:
-        if not any(MARK in text for text in filterfalse(str.isascii, texts)):
-            return texts
-        return list(map(self.escaped, texts))
+        return list(map(self.escaped, texts)) if any_marked(texts) else texts
 
     def rows_to_guard(self, texts: Sequence[str]) -> list[int]:
         characters = {*map(chr, range(128)), *(opener for c in self._controls for opener in c.openers)}

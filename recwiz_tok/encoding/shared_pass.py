@@ -39,7 +39,8 @@ class SharedPass:
         separator, added = divider(config, SEP_BYTE, len(vocabulary))
         config = Definition(config.to_json(added)) if added else config
         self._core = GigaEncoder(config, ReferenceEncoder(config.to_json))
-        self._tables = []
+        self._tables: list[Array] = []
+        self._separator = separator
         for stream in streams:
             table, own = np.zeros(max(*vocabulary.values(), separator) + 1, TOKEN), stream.codec.config.vocabulary
             table[list(vocabulary.values())] = [own.get(token, 0) for token in vocabulary]
@@ -64,16 +65,20 @@ class SharedPass:
             tokens = self._core.encode([unescape(text.replace(SEP, _SEP_TEXT)) for text in texts])
         else:
             tokens = self._core.encode(PackedTexts(packed.data, packed.sources))
-        places = tokens.values.astype(np.intp)
-        rows = [Ragged(table.take(places, mode="clip"), tokens.offsets) for table in self._tables]
+        # The pass has the first stream's vocabulary, so only the separator needs that stream's table.
+        first, *others = self._tables
+        ids = tokens.values.astype(first.dtype)
+        ids[tokens.values == self._separator] = first[self._separator]
+        columns = [ids, *(table.take(tokens.values, mode="clip") for table in others)]
+        rows = [Ragged(column, tokens.offsets) for column in columns]
         if apart:
-            others = [texts[row] for row in apart]
-            rows = [replace_rows(own, apart, s.encode(others)) for own, s in zip(rows, self._streams, strict=True)]
+            unusual = [texts[row] for row in apart]
+            rows = [replace_rows(own, apart, s.encode(unusual)) for own, s in zip(rows, self._streams, strict=True)]
         return rows
 
     def encode_one(self, text: str) -> list[Array]:
         written = text.replace(SEP, _SEP_TEXT)
         if _SEP_TEXT in text or any(map(written.__contains__, self._openers)):
             return [rows.values for rows in self.encode([text])]
-        ids = self._core.encode_one(written)
+        ids = self._core.encode_one(written).astype(np.intp)
         return [table.take(ids) for table in self._tables]

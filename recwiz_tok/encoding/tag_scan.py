@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from recwiz_tok.data.markup import CLOSE, OPEN, SEP
 from recwiz_tok.encoding.packed_text import BETWEEN, PackedTexts, utf8
-from recwiz_tok.ragged import Array
+from recwiz_tok.ragged import Ragged
 
 SEP_BYTE = b"\v"
 # No UTF-8 has this byte, so it can mark what is to be deleted.
@@ -42,15 +42,11 @@ def _divided(texts: Sequence[str]) -> bytes | None:
     return data if sound and SEP_BYTE[0] not in data else None
 
 
-class Scanned(NamedTuple):
-    texts: Untagged
-    # What the tags held, and each text's offset among those.
-    names: list[bytes]
-    offsets: Array
+def scan(texts: Sequence[str], ids: Mapping[Any, int]) -> tuple[Untagged, Ragged] | None:
+    """The texts without tags, and their entity ids.
 
-
-def scan(texts: Sequence[str]) -> Scanned | None:
-    """None if some text needs a closer look: a malformed tag, a name that holds "<", or a dividing byte."""
+    None if some text needs a closer look: a malformed tag, an unknown name, one with "<", or a dividing byte.
+    """
     # A last "<" gives every real one a successor, and 8 zero bytes keep the 64-bit reads in bounds.
     source = BETWEEN.join([*utf8(texts), b"<" + bytes(8)])
     buffer = bytearray(source)
@@ -74,10 +70,14 @@ def scan(texts: Sequence[str]) -> Scanned | None:
     if data[closes + 8].tobytes().strip(b">"):
         return None
 
-    names = [source[start:end] for start, end in zip((opens + len(OPEN)).tolist(), closes.tolist(), strict=True)]
+    try:
+        entities = [ids[source[a:b]] for a, b in zip((opens + len(OPEN)).tolist(), closes.tolist(), strict=True)]
+    except KeyError:
+        return None
     separators = marks[found & _SEP_MASK == _SEP]
     data[separators] = SEP_BYTE[0]
     np.ndarray((len(data) - 4,), "<u4", buffer, 1, (1,))[separators] = 0xFFFFFFFF
     words[opens] = words[closes] = words[closes + 1] = _ALL_GONE
     data[ends[-1] :] = _GONE[0]
-    return Scanned(Untagged(bytes(buffer.translate(None, _GONE)), texts), names, offsets)
+    untagged = Untagged(bytes(buffer.translate(None, _GONE)), texts)
+    return untagged, Ragged(np.fromiter(entities, np.int64, len(entities)), offsets)

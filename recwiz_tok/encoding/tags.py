@@ -7,8 +7,6 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from recwiz_tok.data import markup
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.item_styles import ItemWriter
@@ -34,16 +32,17 @@ class Parsed(NamedTuple):
     unknown: Sequence[tuple[int, str]] = ()
 
 
-class _IdsByBytes(dict[bytes, int]):
-    """The names that have been tagged so far, so it is never larger than the catalogue."""
+class _KnownIds(dict[str | bytes, int]):
+    """The tags seen so far that held exactly a name, so its size is bounded by the catalogue's."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
 
-    def __missing__(self, name: bytes) -> int:
-        if name != name.strip(b" "):
+    def __missing__(self, tag: str | bytes) -> int:
+        name = tag if isinstance(tag, str) else tag.decode()
+        if name != name.strip(" "):
             raise KeyError(name)
-        entity_id = self[name] = self._catalog.entity2id[name.decode()]
+        entity_id = self[tag] = self._catalog.entity2id[name]
         return entity_id
 
 
@@ -51,7 +50,7 @@ class TagReader:
     def __init__(self, catalog: Catalog, on_unknown: str, items: ItemWriter) -> None:
         self.catalog, self.items, self._on_unknown = catalog, items, on_unknown
         self._keeps_words = items.items.style == "text"
-        self._ids = _IdsByBytes(catalog)
+        self._ids = _KnownIds(catalog)
         # Whether the next unknown name will be reported. A warning comes only once.
         self.reports = on_unknown != "ignore"
 
@@ -68,12 +67,12 @@ class TagReader:
 
     def split(self, text: str, *, styled: bool = True) -> tuple[list[str], list[int], list[str]]:
         """A text's parts, with items in the recipe's style if `styled`; their ids; and the unknown names."""
-        parts, pins = markup.parse(text)
-        ids: list[Any] = list(map(self.catalog.entity2id.get, parts[1::2]))
-        if None in ids or PIN in text:
+        parts, unknown = markup.split_tags(text), []
+        try:
+            ids: list[Any] = list(map(self._ids.__getitem__, parts[1::2]))
+        except KeyError:
+            parts, pins = markup.parse(text)
             ids = list(map(self.id_of, parts[1::2], pins))
-        unknown = []
-        if None in ids:
             unknown = [name_in(words) for words, entity_id in zip(parts[1::2], ids, strict=True) if entity_id is None]
             # An unknown name becomes part of the text round it.
             cuts = [-1, *(2 * tag + 1 for tag, entity_id in enumerate(ids) if entity_id is not None), len(parts)]
@@ -103,13 +102,9 @@ class TagReader:
         """In one pass over the bytes, or None if some tag needs more than a look-up."""
         runs = []
         for start in range(0, len(texts), _RUN):
-            if not (scanned := scan(texts[start : start + _RUN])):
+            if not (scanned := scan(texts[start : start + _RUN], self._ids)):
                 return None
-            try:
-                ids = np.fromiter(map(self._ids.__getitem__, scanned.names), np.int64, len(scanned.names))
-            except KeyError:
-                return None
-            runs.append((scanned.texts, Ragged(ids, scanned.offsets)))
+            runs.append(scanned)
         if len(runs) < 2:
             return Parsed(*runs[0]) if runs else None
         packed = Untagged(BETWEEN.join(plain.data for plain, _ in runs), texts)

@@ -70,10 +70,9 @@ class Caller:
         return self._by_stream(sides, Request(plan, batched, words, as_target), kwargs)
 
     def _direct(self, texts: list[str], plan: Plan) -> dict[str, Any]:
-        spans = plan.options.return_entity_spans
-        if len(texts) == 1 and plan.one_row_is_unpadded and not spans:
+        if len(texts) == 1 and plan.takes_one_row:
             return plan.one_row(*self.engine.run_one(texts[0]))
-        streams, entities = self.engine.run(texts, spans=spans)
+        streams, entities = self.engine.run(texts, spans=plan.options.return_entity_spans)
         out: dict[str, Any] = {}
         for shape, encoded in zip(plan.shapes, streams, strict=True):
             plan.add_stream(shape, encoded, entities.offsets, out)

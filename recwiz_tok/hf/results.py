@@ -75,7 +75,8 @@ class Plan:
             if not options.pads or (options.padding == "max_length" and not shape.output.width):
                 shape.output = replace(shape.output, multiple=1)
         self._pads_rows = options.padding in (True, "longest")
-        self.one_row_is_unpadded = not self.entity_output.width and all(s.output.width_for(1) == 1 for s in self.shapes)
+        is_unpadded = not self.entity_output.width and all(shape.output.width_for(1) == 1 for shape in self.shapes)
+        self.takes_one_row = is_unpadded and not options.return_entity_spans
 
     def add_stream(
         self,

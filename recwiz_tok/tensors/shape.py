@@ -14,6 +14,9 @@ from recwiz_tok.tensors.columns import Sequences, Spans, Types, Windows
 from recwiz_tok.tensors.options import Options
 from recwiz_tok.tensors.outputs import ENTITIES, IGNORED, SPANS, Output
 
+# Copying a mask from here takes half the time of filling a new one.
+_ONES = np.ones((1, 4096), np.int64)
+
 
 def truncation_note(what: str, *, last: bool) -> str:
     return f"truncated: {what} lost their {'start' if last else 'end'}"
@@ -95,6 +98,7 @@ class Shape:
         if key := key_if(options.return_token_type_ids, "token_type_ids"):
             around = settings.frame_types if has_own_frame else self.frame.filled(settings.text_type)
             self.types = Types(key, around, settings.text_type, settings.pad_type)
+        self._is_framed = len(self.frame) > 0
         self._before, self._after = np.array(self.frame.before, np.int64), np.array(self.frame.after, np.int64)
 
     def close_with(self, closing: tuple[int, ...]) -> None:
@@ -133,13 +137,12 @@ class Shape:
         """Add a batch of one that needs no padding to `out`. The gather's fixed cost would double such a call."""
         if self.room is not None and len(ids) > self.room:
             ids = ids[-self.room :] if self.keeps_last else ids[: self.room]
-        framed = np.concatenate((self._before, ids, self._after))[None]
+        framed = (np.concatenate((self._before, ids, self._after)) if self._is_framed else ids.astype(np.int64))[None]
         out[self.key] = convert(framed)
         if types := self.types:
             out[types.key] = convert(
                 np.array([[*types.frame.before, *[types.text] * len(ids), *types.frame.after]], np.int64)
             )
         if self.mask_key:
-            mask = np.empty(framed.shape, np.int64)
-            mask.fill(1)
-            out[self.mask_key] = convert(mask)
+            width = framed.shape[1]
+            out[self.mask_key] = convert(_ONES[:, :width].copy() if width <= _ONES.size else np.ones_like(framed))

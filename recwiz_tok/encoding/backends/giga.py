@@ -24,8 +24,10 @@ from recwiz_tok.encoding.packed_text import BETWEEN, PackedTexts
 from recwiz_tok.ragged import Array, Ragged, lengths_of, offsets_of
 
 # The two libraries know different versions of Unicode, so they disagree on whether the newest characters are
-# letters. Those lie in these ranges; emoji are symbols to both.
-_UNSETTLED = re.compile("[\u0870-\u089f\u0c5c\u0cdc\ua7c0-\ua7f1\U00010000-\U0001efff\U0001fb00-\U0010ffff]")
+# letters. Those lie in these ranges; emoji are symbols to both. Surrogates are here so that they are refused.
+_UNSETTLED = re.compile(
+    "[\ud800-\udfff\u0870-\u089f\u0c5c\u0cdc\ua7c0-\ua7f1\U00010000-\U0001efff\U0001fb00-\U0010ffff]"
+)
 _UNSETTLED_FIRST_BYTES = b"\xe0\xea\xf0\xf1\xf2\xf3\xf4"
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
 _SYMBOLS_AND_SPACES = r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -123,7 +125,7 @@ class GigaEncoder(Encoder):
         return self._ascii_only or _UNSETTLED.search(text) is not None
 
     def encode_one(self, text: str) -> Array:
-        if self._has_stand_ins or not text.isascii() or "\f" in text:
+        if self._has_stand_ins or "\f" in text or (not text.isascii() and self._unsettled(text)):
             return self.encode([text]).values
         return self._tokenizer.encode(text)
 

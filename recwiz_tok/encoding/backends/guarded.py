@@ -1,7 +1,6 @@
 """Encoding text that holds guards: a typed special token stays text, beside real ones in the same string."""
 
 from collections.abc import Callable, Sequence
-from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -10,14 +9,12 @@ import numpy as np
 from recwiz_tok.data.markup import MARK
 from recwiz_tok.encoding.backends.base import CharRanges, Encoder, Route, encode_apart, redo_with_spans
 from recwiz_tok.encoding.definition import Definition
-from recwiz_tok.encoding.guard import Controls
+from recwiz_tok.encoding.guard import Controls, any_marked
 from recwiz_tok.ragged import Array, Ragged
 
 
 def _guarded_rows(texts: Sequence[str]) -> list[int]:
-    if not any(MARK in text for text in filterfalse(str.isascii, texts)):
-        return []
-    return [row for row, text in enumerate(texts) if MARK in text]
+    return [row for row, text in enumerate(texts) if MARK in text] if any_marked(texts) else []
 
 
 def renamed_definition(config: Definition, aliases: dict[str, str]) -> str:
