@@ -1,4 +1,4 @@
-"""The whole command on one and ten million generated turns, beside a `datasets.map(num_proc=2)` script.
+"""The whole command on one and ten million generated turns, and on Chinese, beside a `datasets.map(num_proc=2)` script.
 
 Usage: python benchmarks/scale.py [--turns N]   (it needs 10 GB of free disk and about a quarter of an hour)
 Memory is the peak, over all the command's processes together, of what is not a mapped file. Linux only.
@@ -86,6 +86,11 @@ def main(turns: int) -> None:
             table.at_most(f"{size:,} turns: peak memory", memory, 1.5, "GB")
             table.at_most(f"{size:,} turns: the store", bytes_in(folder / name) / 1e9, None, "GB")
             times.append(took)
+        # Chinese has no spaces, so nearly every "word" is new to the encoder's cache.
+        source = write_lines(folder / "chinese.jsonl", generated_records(3 * turns // TURNS_A_DIALOGUE, "zh"))
+        took, memory = measure([*COMMAND, "prepare", source, "--recipe", "unicrs-rec", *RULE, "-o", folder / "chinese"])
+        table.at_most(f"{3 * turns:,} turns of Chinese: time", took, None, "s")
+        table.at_most(f"{3 * turns:,} turns of Chinese: peak memory", memory, 1.5, "GB")
         table.at_most("growth in time for ten times the turns", times[1] / times[0], 11, "x")
         table.at_most(
             "opening the larger store, and one example",

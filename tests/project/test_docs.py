@@ -4,14 +4,23 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import recwiz_tok as rw
 from recwiz_tok.cli import main
+from recwiz_tok.fields.base import FIELDS
+from recwiz_tok.readers import FORMATS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def forget_what_the_examples_register():
+    with mock.patch.dict(FIELDS), mock.patch.dict(FORMATS):
+        yield
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
