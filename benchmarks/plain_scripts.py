@@ -54,9 +54,10 @@ def unicrs(tok: rw.BaseTokenizer, dialogues: Dialogues, task: str) -> Batches:
             [("User: " if t.role == "user" else "System: ") + t.text for t in turns[:end]] for _, turns, end, _ in rows
         ]
         context = gpt2(["".join(t + gpt2.eos_token for t in turns) for turns in said], truncation=True)["input_ids"]
-        prompt = roberta(["".join(t + "</s>" for t in turns) for turns in said], truncation=True, padding=True)
+        prompt = roberta(["</s>".join(turns) for turns in said], truncation=True, padding=True)
         batch = {f"prompt_{key}": np.array(value) for key, value in prompt.items()}
-        batch["entities"] = padded([ids_in(turns[:end])[-32:] for _, turns, end, _ in rows], tok.pad_entity_id)
+        earlier = [dict.fromkeys(ids_in(turns[: end - (task == "pretrain")])) for _, turns, end, _ in rows]
+        batch["entities"] = padded([list(ids)[-32:] for ids in earlier], tok.pad_entity_id)
         if task == "gen":
             texts = ["System: " + rewritten(turns[end], lambda _: "<movie>") for _, turns, end, _ in rows]
             replies = [[*ids[:184], gpt2.eos_token_id] for ids in gpt2(texts, verbose=False)["input_ids"]]
@@ -105,10 +106,12 @@ def kgsf(tok: rw.BaseTokenizer, dialogues: Dialogues, task: str) -> Batches:
             "dbpedia_mask": padded([[items.get(w, pad) for w in window] for window in windows], pad),
             "entity_vector": padded([row[-50:] for row in entities], pad, 50),
             "entity_multi_hot": np.zeros((len(rows), pad + 1), np.float32),
+            "db_vec": np.zeros((len(rows), pad + 1), np.float32),
             "concept_multi_hot": np.zeros((len(rows), len(concepts) + 1), np.float32),
         }
         for row, own in enumerate(entities):
             batch["entity_multi_hot"][row, own] = 1
+            batch["db_vec"][row, [items[w] for w in windows[row] if w in items]] = 1
             batch["concept_multi_hot"][row, [c for c in batch["concept_mask"][row] if c]] = 1
         if task == "gen":
             batch["response"] = padded(

@@ -41,10 +41,11 @@ def run_peer(source: str, tokenizer: str, out: str) -> None:
                 )
                 turns.append(("System: " if message["senderWorkerId"] else "User: ") + text + "<sep>")
                 contexts.append("".join(turns))
-                entities.append(mentioned[-32:])
+                entities.append(list(dict.fromkeys(mentioned))[-32:])
         out = {"entities": entities}
         for name, own in streams.items():
-            encoded = own([text.replace("<sep>", own.eos_token) for text in contexts], truncation=True)
+            texts = contexts if name == "context" else [text.removesuffix("<sep>") for text in contexts]
+            encoded = own([text.replace("<sep>", own.eos_token) for text in texts], truncation=True)
             out |= {f"{name}_{key}": rows for key, rows in encoded.items()}
         return out
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from recwiz_tok.hf.tokenizer import BaseTokenizer as BaseTokenizer
     from recwiz_tok.linking import Linker as Linker
     from recwiz_tok.metrics import RankingMetrics as RankingMetrics
+    from recwiz_tok.metrics import ResponseMetrics as ResponseMetrics
     from recwiz_tok.prepared import Prepared as Prepared
     from recwiz_tok.prepared import load_prepared as load_prepared
     from recwiz_tok.readers import read_corpora as read_corpora
@@ -46,7 +47,7 @@ _MODULES = {
     "data.item_styles": ["Items"],
     "linking": ["Linker"],
     "data.markup": ["escape"],
-    "metrics": ["RankingMetrics"],
+    "metrics": ["RankingMetrics", "ResponseMetrics"],
     "prepared": ["Prepared", "load_prepared"],
     "readers": ["read_corpora", "read_corpus", "write_corpus"],
     "recipes": ["Recipe", "Source"],

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 
@@ -14,6 +15,8 @@ from recwiz_tok.errors import InputError
 
 Array = npt.NDArray[Any]
 Convert = Callable[[Array], Any]
+# The label that a loss leaves out, and what `Trainer` pads with.
+IGNORED = -100
 
 
 def converter(return_tensors: Any) -> Convert:
@@ -63,6 +66,20 @@ def first_occurrences(groups: Array, values: Array) -> Array:
     first = np.ones(len(order), bool)
     first[order[1:]] = (np.diff(groups[order]) != 0) | (np.diff(values[order]) != 0)
     return first
+
+
+class Frame(msgspec.Struct, frozen=True):
+    """The ids around a text, such as RoBERTa's `<s>` and `</s>`."""
+
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.before) + len(self.after)
+
+    def filled(self, value: int) -> Frame:
+        """A frame of the same size, for an output that is aligned with this one's ids."""
+        return Frame((value,) * len(self.before), (value,) * len(self.after))
 
 
 class Ragged(NamedTuple):

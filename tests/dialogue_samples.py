@@ -145,6 +145,11 @@ SAMPLES = {
         )
         for key in ("movies", "item", "movie")
     },
+    "example_rows.jsonl": (
+        "example_rows",
+        jsonl({"context": ["hi"], "resp": "Try Up (2009)", "rec": ["Up (2009)"]}),
+        [_HI, _TRY],
+    ),
     "chat.jsonl": (
         "chat",
         jsonl(chat("hi", {"content": "Try Up (2009)", "mentions": [{"start": 4, "end": 13, "entity": "Up (2009)"}]})),

@@ -16,8 +16,9 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.display import printable
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.prepared import Prepared
+from recwiz_tok.ragged import IGNORED
 from recwiz_tok.tensors.batch import flatten
-from recwiz_tok.tensors.outputs import IGNORED, Output
+from recwiz_tok.tensors.outputs import Output
 
 
 @dataclass

@@ -21,7 +21,7 @@ from recwiz_tok.pipeline import saved
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.recipes import RECIPES, declare
 
-_RECIPE_OPTIONS = ("items", "codes", "words", "concepts", "system_prompt", "loss_on_context")
+_RECIPE_OPTIONS = ("items", "codes", "words", "concepts", "system_prompt", "loss_on_context", "upstream", "entity_rows")
 
 
 def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +46,8 @@ def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
     add("--concepts", metavar="FILE", help="KGSF's JSON table of word to concept id")
     add("--system-prompt", metavar="TEXT", help="for chat recipes, where a dialogue has none")
     add("--loss-on-context", action="store_const", const=True, help="for unicrs-gen: learn the context too")
+    add("--upstream", action="store_const", const=True, help="for KBRD and KGSF: match the published checkpoints")
+    add("--entity-rows", type=int, metavar="N", help="for KGSF: the length of its multi-hot entity vectors")
     add = parser.add_argument_group("examples").add_argument
     add("--examples", choices=RULES, help="which rows a dialogue gives (default: the recipe's rule)")
     add("--one-row-per-target", action=argparse.BooleanOptionalAction, help="rec_labels in place of targets")

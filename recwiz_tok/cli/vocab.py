@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     words = add_tool("words", _words, "build a word-level tokenizer")
     words.add_argument("files", nargs="*", metavar="FILE", help="dialogue files to count words in")
     words.add_argument("--table", type=Path, metavar="FILE", help="a JSON table of words and ids, in place of files")
-    words.add_argument("--lowercase", action="store_true", help="lower-case all text")
+    words.add_argument("--lowercase", action="store_const", const=True, help="lower-case all text")
     words.add_argument("--min-count", type=int, default=1, metavar="N", help="leave out rarer words")
     words.add_argument("--max-size", type=int, metavar="N", help="the most ids, special tokens included")
     add_list(words, "--extra-token", "TOKEN", "another special token")

@@ -11,6 +11,9 @@ _AUTO = "transformers.models.auto.tokenization_auto"
 
 
 def _register(auto: ModuleType) -> None:
+    # transformers 4 has no such table. Stores can still be opened beside it, but the tokenizers need version 5.
+    if not hasattr(auto, "REGISTERED_TOKENIZER_CLASSES"):
+        return
     classes = {"BaseTokenizer": import_module("recwiz_tok.hf.tokenizer").BaseTokenizer}
     # The table behind `AutoTokenizer.register`, which would also want a model configuration to tie each class to.
     auto.REGISTERED_TOKENIZER_CLASSES.update(classes | dict(import_module("recwiz_tok.vocab").TOKENIZER_CLASSES))

@@ -17,6 +17,12 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.limits import MAX_TURNS
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
 
+# Keys of a turn's `info` that the library itself reads.
+# The words that the file split the turn into: each a word, or a word and the text that stands for it.
+SPLIT_WORDS = "split_words"
+# In a file that has a row for each example, the rest of the row whose response this turn is.
+SOURCE_ROW = "source_row"
+
 
 class Mention(NamedTuple):
     """An entity in a turn. `start` and `end` count characters; both are None if the text does not name it."""
@@ -95,10 +101,9 @@ class Corpus:
 
     @property
     def is_item(self) -> Array:
-        """For each mention. The catalogue decides, unless it counts everything as an item and the source does not."""
-        if self.not_items is not None and len(self.catalog.item_ids) == len(self.catalog):
-            return ~self.not_items
-        return self.catalog.is_item(self.entity_ids)
+        """For each mention, whether it is of one of the catalogue's items and the source does not deny that."""
+        in_catalog = self.catalog.is_item(self.entity_ids)
+        return in_catalog if self.not_items is None else in_catalog & ~self.not_items
 
     @classmethod
     def from_columns(cls, catalog: Catalog, turn_offsets: Array, texts: Any, roles: Array, **columns: Any) -> Corpus:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recwiz_tok.checks import check_choice
-from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.corpus import SOURCE_ROW, Corpus
 from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners
 
@@ -38,6 +38,11 @@ class Examples:
         """Whether the focus turn lies outside the input."""
         return self.rule not in WHOLE_INPUT_RULES
 
+    @property
+    def hides_focus(self) -> bool:
+        """Whether the labels come from a turn of the input, whose entity ids would give them away."""
+        return self.labels is not None and not self.has_response
+
     def take(self, rows: Array) -> Examples:
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, first=self.first[rows], end=self.end[rows], focus=self.focus[rows], labels=labels)
@@ -47,8 +52,13 @@ class Examples:
         return replace(self.take(owners(targets.offsets)), labels=targets.values)
 
 
-def select_examples(corpus: Corpus, rule: str, *, items_only: bool = True, distinct: bool = False) -> Examples:
-    """Apply a rule. Targets are a turn's item mentions, or all its mentions; `distinct` drops repeats in a turn."""
+def select_examples(
+    corpus: Corpus, rule: str, *, items_only: bool = True, distinct: bool = False, openings: bool = False
+) -> Examples:
+    """Apply a rule. Targets are a turn's item mentions, or all its mentions; `distinct` drops repeats in a turn.
+
+    With `openings`, a dialogue's first turn can be a response too, and has an empty input.
+    """
     check_choice("examples", rule, RULES)
     dialogue = owners(corpus.turn_offsets)
     targets = Ragged(corpus.entity_ids, corpus.mention_offsets)
@@ -59,11 +69,21 @@ def select_examples(corpus: Corpus, rule: str, *, items_only: bool = True, disti
 
     turn, first = np.arange(corpus.num_turns), corpus.turn_offsets[dialogue]
     if rule in WHOLE_INPUT_RULES:
-        focus = turn if rule == "every-turn" else turn[turn + 1 == corpus.turn_offsets[dialogue + 1]]
+        is_last = turn + 1 == corpus.turn_offsets[dialogue + 1]
+        focus = turn[is_last if rule == "dialogue" else _file_rows_or(corpus, turn >= 0)]
         return Examples(rule, first[focus], focus + 1, focus, targets)
-    wanted = (corpus.roles == ASSISTANT) & (turn > first)
+    wanted = _file_rows_or(corpus, (corpus.roles == ASSISTANT) & ((turn > first) | openings))
     focus = turn[wanted if rule == "respond" else wanted & (targets.lengths > 0)]
     return Examples(rule, first[focus], focus, focus, targets)
+
+
+def _file_rows_or(corpus: Corpus, usual: Array) -> Array:
+    """Which turns may be examples: in a dialogue that was read from rows of examples, those rows' responses."""
+    if not any(corpus.turn_info):
+        return usual
+    is_row = np.array([bool(info) and SOURCE_ROW in info for info in corpus.turn_info], bool)
+    dialogue = owners(corpus.turn_offsets)
+    return np.where(np.isin(dialogue, dialogue[is_row]), is_row, usual)
 
 
 def _not_in_earlier_turns(mentions: Ragged, dialogue_of_turn: Array) -> Array:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from recwiz_tok.checks import check_choice
+from recwiz_tok.checks import check_choice, check_whole
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
@@ -20,6 +21,7 @@ from recwiz_tok.ragged import Array, converter
 
 # Relation numbers size an embedding, so one far beyond any real graph is a wrong column.
 _MAX_RELATION = 2**20
+_SELF_LOOP = "self loop"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +31,7 @@ class Graph:
     catalog: Catalog
     triples: Array
     relations: list[str]
-    # Triples that `on_unknown="skip"` left out.
+    # Triples that `on_unknown="skip"` or `pruned` left out.
     skipped: int = 0
 
     @classmethod
@@ -115,6 +117,29 @@ class Graph:
                 break
             reached[heads[kept]] = reached[tails[kept]] = True
         return replace(self, triples=self.triples[kept])
+
+    def with_self_loops(self, rows: int | None = None) -> Graph:
+        """With an edge from each entity to itself, under one more relation, in place of any such edges that it had.
+
+        Args:
+            rows: For a model whose entity table is longer than the catalogue: every id below this gets a loop.
+        """
+        check_whole("rows", rows, int(self.catalog.ids.max(initial=-1)) + 1, optional=True)
+        ids = self.catalog.ids if rows is None else np.arange(rows)
+        relations = list(dict.fromkeys([*self.relations, _SELF_LOOP]))
+        loops = np.column_stack([ids, np.full(len(ids), relations.index(_SELF_LOOP)), ids])
+        edges = self.triples[self.triples[:, 0] != self.triples[:, 2]]
+        return replace(self, triples=_distinct_rows(np.concatenate([edges, loops])), relations=relations)
+
+    def pruned(self, min_count: int = 1) -> Graph:
+        """Only the relations with at least this many triples, numbered from 0 with no gaps. Self-loops always stay."""
+        check_whole("min_count", min_count, 1)
+        counts = np.bincount(self.triples[:, 1], minlength=len(self.relations))
+        kept = (counts >= min_count) | np.array([name == _SELF_LOOP for name in self.relations], bool)
+        triples = self.triples[kept[self.triples[:, 1]]]
+        triples[:, 1] = (np.cumsum(kept) - 1)[triples[:, 1]]
+        relations, skipped = list(compress(self.relations, kept)), self.skipped + len(self) - len(triples)
+        return replace(self, triples=triples, relations=relations, skipped=skipped)
 
     def tensors(self, return_tensors: str = "np", *, inverse_relations: bool = False) -> dict[str, Any]:
         """`edge_index` [2, n] with each edge in both directions, `edge_type` [n] and `item_ids`, all int64.

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from recwiz_tok.checks import Declaration, check_choice
 from recwiz_tok.data.catalog import Catalog, as_entity_id
 from recwiz_tok.errors import InputError
 
-STYLES = ("text", "title", "bare", "marked", "token", "codes")
+STYLES = ("text", "title", "bare", "marked", "token", "codes", "unknown")
 _CODE_TOKEN = re.compile(r"<\S+>|\[\S+\]")
 _YEAR = re.compile(r"\(\d{4}\)")
 
@@ -24,6 +24,8 @@ class Items(Declaration, frozen=True):
     token: str = "<item_{}>"
     numbered_by: str | None = None
     codes: dict[int, tuple[str, ...]] = {}  # noqa: RUF012 - msgspec copies it
+    # For `unknown`, and for the items whose tokens a closed word table lacks. `from_recipe` fills it in.
+    unknown_token: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("items", self.style, STYLES)
@@ -55,14 +57,21 @@ def distinct_codes(codes: Mapping[Any, Any]) -> dict[int, tuple[str, ...]]:
 
 
 class ItemWriter:
-    """`guard` keeps a title from being read as markup or as a special token."""
+    """`guard` keeps a title from being read as markup or as a special token. `table` is a closed word table."""
 
-    def __init__(self, items: Items, catalog: Catalog, guard: Callable[[str], str] = str) -> None:
-        self.items, self._catalog, self._guard = items, catalog, guard
+    def __init__(
+        self, items: Items, catalog: Catalog, guard: Callable[[str], str] = str, table: Container[str] | None = None
+    ) -> None:
+        self.items, self._catalog, self._guard, self._table = items, catalog, guard, table
+        self.writes_tokens = items.style in ("token", "codes", "unknown")
 
     @cached_property
     def tokens(self) -> dict[int, tuple[str, ...]]:
-        """For the styles that write items as special tokens, each item's."""
+        """For each item that has special tokens of its own, those."""
+        table, wanted = self._table, self._wanted_tokens()
+        return wanted if table is None else {i: own for i, own in wanted.items() if all(t in table for t in own)}
+
+    def _wanted_tokens(self) -> dict[int, tuple[str, ...]]:
         ids = self._catalog.item_ids.tolist()
         if self.items.style == "codes":
             if missing := [entity_id for entity_id in ids if entity_id not in self.items.codes]:
@@ -85,17 +94,17 @@ class ItemWriter:
 
     def spelling(self, entity_id: int) -> str:
         """An item's written form, without markers."""
-        if self.tokens:
-            return "".join(self.tokens[entity_id])
+        if self.writes_tokens:
+            return "".join(self.tokens.get(entity_id, ())) or self.items.unknown_token or ""
         name = self._catalog.id2entity[entity_id]
         return name[:-6].rstrip() or name if self.items.style == "bare" and _YEAR.fullmatch(name[-6:]) else name
 
     def markup(self, item: int) -> str:
         """What stands for an item in the text, in any style but `text`."""
         spelling = self.spelling(item)
-        if self.tokens:
+        if self.writes_tokens:
             # "@12" and a following "3" must not read as "@123".
-            return spelling + " " * spelling[-1].isalnum()
+            return spelling + " " * spelling[-1:].isalnum()
         title = self._guard(spelling)
         return title.join(self.items.markers) if self.items.style == "marked" else title
 

@@ -23,6 +23,8 @@ ESCAPE_START, ESCAPE_END = MARK + "\ufde5", MARK + "\ufde6"
 PIN = MARK + "\ufde9"
 # Stands between pre-split words while they are handled as one string.
 WORD_GAP = MARK + "\ufdeb"
+# Stands before and after such words, where a word table must take them as they are.
+SPLIT = MARK + "\ufdec"
 
 # Guarded at once, so that a piece cut out of an escaped text is still safe with the usual tokenizers.
 _USUAL_OPENERS = re.compile(rf"[<\[{{|_#@{MARK}]")

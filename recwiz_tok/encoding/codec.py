@@ -14,6 +14,7 @@ from recwiz_tok.encoding.backends.by_word import WordEncoder
 from recwiz_tok.encoding.backends.delegated import OwnCallEncoder, PiecewiseEncoder
 from recwiz_tok.encoding.backends.guarded import GuardedEncoder, renamed_definition
 from recwiz_tok.encoding.backends.reference import ReferenceEncoder
+from recwiz_tok.encoding.backends.split_words import SplitWordsEncoder
 from recwiz_tok.encoding.definition import Definition
 from recwiz_tok.encoding.guard import Controls
 
@@ -35,6 +36,10 @@ class Codec:
     @cached_property
     def config(self) -> Definition:
         return Definition(self._definition)
+
+    @cached_property
+    def is_word_table(self) -> bool:
+        return self.has_tokenizer_json and self.config.model("type") == "WordLevel"
 
     @cached_property
     def uses_gigatoken(self) -> bool:
@@ -61,7 +66,8 @@ class Codec:
         elif config.cuts_at_spaces:
             inner = WordEncoder(reference, reads_graphemes=any(s["type"] == "Precompiled" for s in config.normalizers))
         literal = ReferenceEncoder(lambda: renamed_definition(config, self.controls.aliases))
-        return GuardedEncoder(inner, literal, self.controls)
+        guarded = GuardedEncoder(inner, literal, self.controls)
+        return SplitWordsEncoder(guarded, config) if self.is_word_table else guarded
 
     @cached_property
     def vocabulary(self) -> dict[str, int]:

@@ -79,9 +79,14 @@ class Engine:
         self.tags = self._part(
             "tags",
             (spec.catalog, spec.options.on_unknown, spec.items, self.guard),
-            lambda: TagReader(spec.catalog, spec.options.on_unknown, ItemWriter(spec.items, spec.catalog, self.guard)),
+            lambda: TagReader(spec.catalog, spec.options.on_unknown, self._item_writer()),
         )
         self._is_plain = self.linker is None and not any(self.overrides)
+
+    def _item_writer(self) -> ItemWriter:
+        items = self.spec.items
+        table = self.streams[0].codec.vocabulary if items.unknown_token and self.streams else None
+        return ItemWriter(items, self.catalog, self.guard, table)
 
     def _part(self, name: Any, made_from: Any, make: Callable[[], T]) -> T:
         if name not in self.parts or self.parts[name][0] != made_from:

@@ -8,21 +8,7 @@ import msgspec
 from recwiz_tok.data.markup import BOS, EOS, SEP
 from recwiz_tok.encoding.codec import Codec
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Ragged
-
-
-class Frame(msgspec.Struct, frozen=True):
-    """The ids around a text, such as RoBERTa's `<s>` and `</s>`."""
-
-    before: tuple[int, ...] = ()
-    after: tuple[int, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.before) + len(self.after)
-
-    def filled(self, value: int) -> "Frame":
-        """A frame of the same size, for an output that is aligned with this one's ids."""
-        return Frame((value,) * len(self.before), (value,) * len(self.after))
+from recwiz_tok.ragged import Frame, Ragged
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

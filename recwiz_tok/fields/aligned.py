@@ -1,23 +1,17 @@
 """Outputs with one value for each token of a context. They follow their `Context` in a recipe."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from recwiz_tok.checks import Index
+from recwiz_tok.checks import Index, Positive
 from recwiz_tok.data.markup import unescape
 from recwiz_tok.fields.base import Field, Job, register_field
+from recwiz_tok.fields.entities import multi_hot
 from recwiz_tok.ragged import Array, owners
 from recwiz_tok.tensors.columns import Column, Sequences
 from recwiz_tok.tensors.outputs import Output
-
-
-def _look_up(job: Job, stream: int, by_token: Mapping[str, int], default: int) -> Array:
-    vocabulary = job.stream(stream).codec.vocabulary
-    table = np.full(max(vocabulary.values()) + 1, default)
-    known = by_token.keys() & vocabulary.keys()
-    table[[vocabulary[token] for token in known]] = [by_token[token] for token in known]
-    return table[job.contexts[stream].tokens.values]
 
 
 def _aligned(key: str, context: Sequences, values: Array, default: int) -> Sequences:
@@ -27,15 +21,25 @@ def _aligned(key: str, context: Sequences, values: Array, default: int) -> Seque
 
 @register_field
 class ItemMask(Field, frozen=True):
-    """The entity id at each item's token, else the entity pad id. Items must be one token each."""
+    """The entity id at each item's token, else the entity pad id; and those ids as a multi-hot vector of `rows`."""
+
+    needs_places: ClassVar[bool] = True
 
     key: str = "dbpedia_mask"
     stream: Index = 0
+    multi_hot_key: str | None = None
+    rows: Positive | None = None
 
     def columns(self, job: Job) -> Sequence[Column]:
-        items, pad = job.engine.tags.items, job.corpus.catalog.pad_id
-        values = _look_up(job, self.stream, {token: item for item, (token,) in items.tokens.items()}, pad)
-        return [_aligned(self.key, job.contexts[self.stream].column, values, pad)]
+        corpus, context = job.corpus, job.contexts[self.stream]
+        assert context.placed
+        # By position and not by token, since a closed word table gives one token to all the items that it lacks.
+        mentions, (starts, ends) = context.placed.mentions, context.placed.spans.T
+        marked = corpus.is_item[mentions] & (starts < ends)
+        values = np.full(len(context.tokens.values), corpus.catalog.pad_id)
+        values[starts[marked]] = corpus.entity_ids[mentions[marked]]
+        mask = _aligned(self.key, context.column, values, corpus.catalog.pad_id)
+        return [mask, multi_hot(self.multi_hot_key, mask.windows, job, self.rows)] if self.multi_hot_key else [mask]
 
 
 @register_field
@@ -52,9 +56,12 @@ class Concepts(Field, frozen=True):
 
     def columns(self, job: Job) -> Sequence[Column]:
         stream, context = job.stream(self.stream), job.contexts[self.stream]
-        words = sorted(stream.codec.vocabulary, key=stream.codec.vocabulary.__getitem__)
+        vocabulary = stream.codec.vocabulary
+        words = sorted(vocabulary, key=vocabulary.__getitem__)
         table = self.table or {w: n for n, w in enumerate(dict.fromkeys(map(str.lower, filter(str.isalpha, words))), 1)}
-        values = _look_up(job, self.stream, {word: table.get(word.lower(), 0) for word in words}, 0)
+        by_id = np.zeros(vocabulary[words[-1]] + 1, np.int64)
+        by_id[[vocabulary[word] for word in words]] = [table.get(word.lower(), 0) for word in words]
+        values = by_id[context.tokens.values]
 
         # A word outside the vocabulary can still be a concept.
         unknown = context.tokens.values == stream.special_id("unk_token")

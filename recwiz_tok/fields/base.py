@@ -18,10 +18,16 @@ from recwiz_tok.encoding.packed_text import containing
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.model_text import edit
-from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners, ranges
+from recwiz_tok.ragged import IGNORED, Array, Ragged, first_occurrences, owners, ranges
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 from recwiz_tok.tensors.options import Options
-from recwiz_tok.tensors.outputs import IGNORED
+
+
+class Placed(NamedTuple):
+    """Mentions by their numbers, and each one's run of some flat array of tokens: [mentions, 2], or -1."""
+
+    mentions: Array
+    spans: Array
 
 
 class EncodedContext(NamedTuple):
@@ -30,6 +36,7 @@ class EncodedContext(NamedTuple):
     texts: Sequence[str]
     tokens: Ragged
     column: Sequences
+    placed: Placed | None
 
 
 class WholeExamples(NamedTuple):
@@ -53,6 +60,10 @@ class Job:
     may_have_markers: bool = True
     notes: Counter[str] = field(default_factory=Counter)
     whole: WholeExamples | None = None
+    # For each stream that has a closed word table, the corpus with the words that its file split it into.
+    split_corpora: dict[int, Corpus] = field(default_factory=dict)
+    # The streams whose `Context` must say where each mention lies.
+    placed_streams: set[int] = field(default_factory=set)
     # Work that fields share.
     once: Once = field(default_factory=Once)
     contexts: dict[int, EncodedContext] = field(default_factory=dict)
@@ -68,8 +79,8 @@ class Job:
 
     def corpus_for(self, stream: Stream) -> Corpus:
         """With that stream's tokens in place of the markers."""
-        marked = self._turns_with_markers
-        return edit(self.corpus, marked, stream.rewrite) if marked else self.corpus
+        corpus, marked = self.split_corpora.get(stream.number, self.corpus), self._turns_with_markers
+        return edit(corpus, marked, stream.rewrite) if marked else corpus
 
     @property
     def entity_ids(self) -> Array:
@@ -83,7 +94,8 @@ class Job:
         if self.distinct_entities:
             groups = owners(offsets if self.whole else offsets[self.corpus.turn_offsets])
             rows = rows.where(first_occurrences(groups, self.entity_ids))
-        return Windows.of(rows) if self.whole else Windows.over(rows, self.examples.first, self.examples.end)
+        end = self.examples.focus if self.examples.hides_focus else self.examples.end
+        return Windows.of(rows) if self.whole else Windows.over(rows, self.examples.first, end)
 
     def latest_mentions(self) -> Windows:
         """Those that `max_entities` keeps."""
@@ -106,6 +118,8 @@ class Field(Declaration, frozen=True, tag=str.lower, forbid_unknown_fields=True)
 
     # The call options that the field cannot honour.
     refuses: ClassVar[tuple[str, ...]] = ()
+    # Whether it needs to know which tokens of its stream's `Context` each mention is.
+    needs_places: ClassVar[bool] = False
 
     def keys(self, prefix: str) -> list[str]:
         """The keys that it is sure to give, so that a recipe can refuse a clash. `prefix` is its stream's."""
@@ -134,6 +148,10 @@ def register_field(kind: type[F]) -> type[F]:
         raise InputError(f"{known.__module__} already has a field called {tag!r}; give yours another name")
     FIELDS[tag] = kind
     return kind
+
+
+def columns_of(job: Job, fields: Sequence[Field]) -> list[Column]:
+    return [column for own in fields for column in own.columns(job)]
 
 
 def constant(values: Sequence[int], rows: int) -> Windows:

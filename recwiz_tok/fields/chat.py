@@ -11,13 +11,12 @@ from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import Examples
 from recwiz_tok.data.markup import unescape
 from recwiz_tok.data.roles import ASSISTANT, ROLES, USER
-from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Field, Job, register_field
 from recwiz_tok.fields.chat_rows import ChatRows, no_room, system_prompts
-from recwiz_tok.ragged import Array, offsets_of
+from recwiz_tok.ragged import IGNORED, Array, Frame, offsets_of
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
-from recwiz_tok.tensors.outputs import IGNORED, Output
+from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.shape import Shape
 
 
@@ -40,7 +39,7 @@ class Chat(Field, frozen=True):
     def usable(self, corpus: Corpus, examples: Examples) -> tuple[Array, str] | None:
         last = corpus.roles[examples.end - 1]
         if self.prompt or examples.has_response:
-            return last == USER, "dropped: the last turn is not the user's"
+            return (last == USER) & (examples.end > examples.first), "dropped: the last turn is not the user's"
         earlier = (examples.rule == "dialogue") & (examples.end - examples.first > 1)
         return (last == ASSISTANT) | earlier, "dropped: no assistant turn to learn from"
 

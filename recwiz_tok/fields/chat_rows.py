@@ -10,9 +10,8 @@ from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Job, covered, ignored
 from recwiz_tok.fields.chat_template import ChatTemplate
-from recwiz_tok.ragged import Array, Ragged, offsets_of, owners
+from recwiz_tok.ragged import IGNORED, Array, Ragged, offsets_of, owners
 from recwiz_tok.tensors.columns import Windows
-from recwiz_tok.tensors.outputs import IGNORED
 
 
 def system_prompts(job: Job, default: str | None) -> list[str | None]:

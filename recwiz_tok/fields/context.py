@@ -7,13 +7,12 @@ import numpy as np
 from recwiz_tok.checks import Declaration, Index, Positive
 from recwiz_tok.data.example_rules import Examples
 from recwiz_tok.data.markup import SEP
-from recwiz_tok.encoding.stream import Frame, Stream
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.fields.base import EncodedContext, Field, Job, constant, ignored, register_field
 from recwiz_tok.fields.model_text import write_items
 from recwiz_tok.fields.turn_windows import Runs, by_example, by_overrides, by_turn
-from recwiz_tok.ragged import Array
+from recwiz_tok.ragged import IGNORED, Array, Frame
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
-from recwiz_tok.tensors.outputs import IGNORED
 from recwiz_tok.tensors.shape import Shape, truncate
 
 
@@ -54,16 +53,18 @@ class Context(Field, frozen=True):
         # A closing is kept whole like a frame, which equals truncating the text only from the left.
         closes_apart = not closing or (stream.codec.cuts_before(closing) and (shape.keeps_last or shape.room is None))
         if job.whole:
-            texts, tokens, whole, mentions = by_overrides(job, job.whole.streams[self.stream])
+            texts, tokens, whole, mentions, placed = by_overrides(job, job.whole.streams[self.stream])
         elif closes_apart and cuts(stream.rewrite(self.separator)):
-            texts, tokens, whole, mentions = by_turn(job, self.stream, runs)
+            texts, tokens, whole, mentions, placed = by_turn(job, self.stream, runs)
             shape.close_with(stream.codec.ids(closing) if closing else ())
         else:
-            texts, tokens, whole, mentions = by_example(job, self.stream, runs, self.closing)
+            texts, tokens, whole, mentions, placed = by_example(job, self.stream, runs, self.closing)
         kept = shape.truncate(whole, job.notes)
+        if stream.codec.is_word_table and "unk_token" in stream.settings.special_tokens:
+            job.count(f"unknown words in {shape.key}", tokens.values == stream.special_id("unk_token"))
 
         context = shape.column(kept)
-        job.contexts[self.stream] = EncodedContext(texts, tokens, context)
+        job.contexts[self.stream] = EncodedContext(texts, tokens, context, placed)
         columns = [context] if self.reply is None else _with_reply(self.reply, job, stream, shape, context)
         if (cut := whole.lengths - kept.lengths).any():
             columns[0].cut = -cut if shape.keeps_last else cut

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from recwiz_tok.checks import Index, check_whole
-from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.fields.base import Field, Job, register_field
+from recwiz_tok.ragged import Frame
 from recwiz_tok.tensors.columns import Column, Sequences, Windows
 from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.shape import truncate

@@ -9,10 +9,9 @@ from recwiz_tok.checks import Index, Positive
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.roles import USER
 from recwiz_tok.encoding.backends.base import CharRanges
-from recwiz_tok.encoding.stream import Frame
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Field, Job, covered, register_field
-from recwiz_tok.ragged import Array, Ragged, first_occurrences, offsets_of, owners
+from recwiz_tok.ragged import Array, Frame, Ragged, first_occurrences, offsets_of, owners
 from recwiz_tok.tensors.columns import Column, Grid, Scalars, Sequences, Windows
 from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.shape import Shape

@@ -10,9 +10,10 @@ from recwiz_tok.compat.transformers import encoding_of
 from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.call_outputs import outputs_of
 from recwiz_tok.prepared.collator import columns_of, gathered, pad_columns
+from recwiz_tok.ragged import IGNORED
 from recwiz_tok.tensors.batch import flatten, nest
 from recwiz_tok.tensors.options import Options
-from recwiz_tok.tensors.outputs import ENTITIES, IGNORED, Output
+from recwiz_tok.tensors.outputs import ENTITIES, Output
 
 
 def pad_inputs(caller: Caller, recipe: Mapping[str, Output], inputs: Any, options: Options, return_tensors: Any) -> Any:

@@ -21,7 +21,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.hf import chat, loading, saving
 from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.forwarding import Forwarding
-from recwiz_tok.hf.from_recipe import recipe_tokenizers
+from recwiz_tok.hf.from_recipe import fitted_recipe
 from recwiz_tok.hf.hooks import RESULT_HOOKS, TEXT_HOOKS, Hooks
 from recwiz_tok.hf.opaque_columns import opaque_columns
 from recwiz_tok.hf.padding import pad_inputs
@@ -104,7 +104,7 @@ class BaseTokenizer(Hooks, Forwarding):
         Args:
             tokenizers: Objects or hub ids that replace the recipe's defaults, in order or by name.
             corpus: The training split, whose words a word-level recipe counts. Its catalogue is the default.
-            words: A word table to use instead.
+            words: A word table to use instead. It is closed: nothing is added to it.
             options: `items=` or `codes=`, the recipe's own options, and the constructor's.
         """
         declared = declare(recipe, options)
@@ -118,7 +118,7 @@ class BaseTokenizer(Hooks, Forwarding):
             if any(part.catalog != parts[0].catalog for part in parts):
                 raise InputError("these corpora have different catalogues; say which to use with catalog=")
             catalog, corpora = catalog_from(None, None, parts[0].catalog, pad_id, Restored()), iter(parts)
-        fitted = recipe_tokenizers(declared, catalog, tokenizers, corpora, words)
+        declared, fitted = fitted_recipe(declared, catalog, tokenizers, corpora, words)
         return Restored(catalog, (), fitted, recipe=declared).construct(cls, **options)
 
     @classmethod
@@ -348,7 +348,8 @@ class BaseTokenizer(Hooks, Forwarding):
         defaults = (
             {"markers": items.items.markers} if items.items.style == "marked" else {"free_text": bool(items.tokens)}
         )
-        spellings = {entity_id: items.spelling(entity_id) for entity_id in self.catalog.item_ids.tolist()}
+        writable = items.tokens if items.writes_tokens else self.catalog.item_ids.tolist()
+        spellings = {entity_id: items.spelling(entity_id) for entity_id in writable}
         return CatalogLogitsProcessor(self._output(), spellings, **defaults | options)
 
     def _output(self) -> Any:

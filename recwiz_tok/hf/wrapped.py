@@ -10,8 +10,9 @@ from transformers.tokenization_utils_base import LARGE_INTEGER, PreTrainedTokeni
 
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.encoding.spec import StreamSpec
-from recwiz_tok.encoding.stream import Frame, Settings, check_name, key_prefix
+from recwiz_tok.encoding.stream import Settings, check_name, key_prefix
 from recwiz_tok.errors import InputError
+from recwiz_tok.ragged import Frame
 
 _FEW_ADDED_TOKENS = 500
 

@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from recwiz_tok.checks import check_choice, check_names
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES, WHOLE_INPUT_RULES, Examples, select_examples
-from recwiz_tok.encoding.engine import Engine, Written
+from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields import Context, Entities, Job
-from recwiz_tok.fields.base import WholeExamples
+from recwiz_tok.fields import Context, Entities, Job, model_text
+from recwiz_tok.fields.base import columns_of
 from recwiz_tok.fields.entities import target_column
+from recwiz_tok.fields.split_text import as_split
+from recwiz_tok.pipeline.kgsf_mentions import found_by_kgsf, with_only
 from recwiz_tok.pipeline.turns import LinkedTurns, Tagged
+from recwiz_tok.pipeline.whole_examples import OwnCall, whole_columns
 from recwiz_tok.prepared.shard import Shard, Summary
-from recwiz_tok.ragged import Ragged, ranges
+from recwiz_tok.ragged import Ragged
 from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes.recipe import Recipe, default_recipe
-from recwiz_tok.tensors.columns import Column
 from recwiz_tok.tensors.options import Options
 
-# The encode stage of a subclass that overrides `encodes` or `mergeEncoding`, or of tokenizers with their own code.
-OwnCall = Callable[[Sequence[Written], Options, Counter[str]], list[Column]]
 _EXAMPLE_OPTIONS = ("examples", "one_row_per_target", "for_generation")
 
 
@@ -81,8 +79,12 @@ class Pipeline:
         turns = LinkedTurns(source, engine, merges=bool(self.recipe), needs_roles=rule not in WHOLE_INPUT_RULES)
         # Hooks that are given whole examples may not expect a single turn, so they get one only to find targets.
         placed = bool(self.recipe) or self.options.return_entity_spans
-        corpus = turns.parsed(placed=placed, with_hooks=has_targets or not as_strings)
-        notes = Counter(corpus.notes)
+        plain = turns.parsed(placed=placed, with_hooks=has_targets or not as_strings)
+        corpus, notes = model_text.styled(plain, engine), Counter(plain.notes)
+        split = {n: as_split(plain, corpus, engine) for n, source in enumerate(recipe.tokenizers) if source.closed}
+        if recipe.kgsf_mentions:
+            found = found_by_kgsf(plain, notes)
+            corpus, split = with_only(corpus, found), {number: with_only(own, found) for number, own in split.items()}
         examples = _next_turns(corpus) if live else _examples(corpus, recipe, rule, one_row, notes)
 
         job = Job(
@@ -94,12 +96,14 @@ class Pipeline:
             generating=live or self.for_generation,
             may_have_markers=turns.was_tagged or any(engine.overrides),
             notes=notes,
+            split_corpora=split,
+            placed_streams={field.stream for field in recipe.fields if field.needs_places},
         )
-        columns = self._from_strings(job, turns, recipe) if as_strings else _columns(job, recipe.fields)
+        columns = whole_columns(job, turns, recipe, self.own_call) if as_strings else columns_of(job, recipe.fields)
         columns += [target_column(job)] if has_targets else []
 
         mentions, unknown = corpus.num_mentions, corpus.unknown
-        if turns.was_tagged and corpus is turns.corpus:
+        if turns.was_tagged and plain is turns.corpus:
             mentions, unknown = turns.counts(next(f for f in recipe.fields if isinstance(f, Context)))
         notes["mentions left as text: not in the catalogue"] = unknown.total()
         if self.recipe:
@@ -120,38 +124,6 @@ class Pipeline:
             raise InputError(f"under examples={rule!r} the targets would be in the input; use a recommend rule")
         return rule, one_row, one_row or recommends or (recipe.always_targets and not sees_all)
 
-    def _from_strings(self, job: Job, turns: LinkedTurns, recipe: Recipe) -> list[Column]:
-        """Each example goes through the stages as one string for each form that the recipe's contexts have."""
-        engine, spans = self.engine, self.options.return_entity_spans
-
-        def through_stages(form: Context) -> tuple[list[Any], Ragged]:
-            strings, where = turns.strings(form, form.first_turns(job.examples), job.examples.end)
-            if not self.own_call:
-                return engine.run(strings, where, spans=spans, linked=True)
-            parsed = engine.read(strings, where, placed=spans)
-            return engine.markers(parsed), parsed.entities
-
-        forms = {f.stream: structs.replace(f, stream=0) for f in recipe.fields if isinstance(f, Context)}
-        results = {form: through_stages(form) for form in dict.fromkeys(forms.values())}
-        entities, *others = (found for _, found in results.values())
-        if spans and any(other.tolist() != entities.tolist() for other in others):
-            raise InputError("entity spans cannot be given: under these overrides the streams hold other mentions")
-        streams = {number: results[form][0][number] for number, form in forms.items()}
-        job.whole = WholeExamples(entities, streams)
-        if not self.own_call:
-            return _columns(job, recipe.fields)
-
-        kept = job.latest_mentions()
-        chosen = kept.values[ranges(kept.starts, kept.lengths)]
-        first = next(iter(results.values()))[0]
-        written = [streams.get(number, default) for number, default in enumerate(first)]
-        written = [Written(texts, mentions and mentions.take(chosen)) for texts, mentions in written]
-        return self.own_call(written, self.options, job.notes) + _columns(job, [Entities()])
-
-
-def _columns(job: Job, fields: Sequence[Any]) -> list[Column]:
-    return [column for field in fields for column in field.columns(job)]
-
 
 def _next_turns(corpus: Corpus) -> Examples:
     first, end = corpus.turn_offsets[:-1], corpus.turn_offsets[1:]
@@ -161,7 +133,9 @@ def _next_turns(corpus: Corpus) -> Examples:
 
 
 def _examples(corpus: Corpus, recipe: Recipe, rule: str, one_row: bool, notes: Counter[str]) -> Examples:
-    examples = select_examples(corpus, rule, items_only=recipe.items_only, distinct=recipe.distinct_targets)
+    examples = select_examples(
+        corpus, rule, items_only=recipe.items_only, distinct=recipe.distinct_targets, openings=recipe.openings
+    )
     for field in recipe.fields:
         if verdict := field.usable(corpus, examples):
             keep, reason = verdict

@@ -51,7 +51,8 @@ class TokenizerManifest(msgspec.Struct):
     replaced_kwargs: str | None = None
 
 
-FORMAT = VersionedFormat(TokenizerManifest)
+# Version 2 only lets a recipe hold more, which a reader of version 1 must not pass over.
+FORMAT = VersionedFormat(TokenizerManifest, {1: lambda manifest: None})
 
 
 class _Config(msgspec.Struct):

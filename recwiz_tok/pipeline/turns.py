@@ -64,7 +64,7 @@ class LinkedTurns:
         return f"dialogue {dialogue}, {turns}"
 
     def parsed(self, *, placed: bool, with_hooks: bool = True) -> Corpus:
-        """Each turn after the stages before `markers`. Without `placed`, a tagged turn's mentions may have no span."""
+        """Each turn after `parse`, its items not yet styled. Without `placed`, a tagged mention may have no span."""
         engine = self._engine
         is_hooked = bool(engine.overrides.preprocess or engine.overrides.parse)
         if is_hooked and not with_hooks:
@@ -74,10 +74,8 @@ class LinkedTurns:
             if engine.overrides.parse and len(engine.catalog):
                 engine.catalog.rows(parsed.entities.values)
             prompts = [prompt and engine.guard(prompt) for prompt in self.corpus.system_prompts]
-            corpus = replace(model_text.with_parsed(self.corpus, parsed), system_prompts=prompts)
-        else:
-            corpus = model_text.guarded(self.corpus, engine)
-        return model_text.styled(corpus, engine)
+            return replace(model_text.with_parsed(self.corpus, parsed), system_prompts=prompts)
+        return model_text.guarded(self.corpus, engine)
 
     def strings(self, context: Context, first: Array, end: Array) -> tuple[list[str], Where]:
         """These runs of turns, each as one tagged string in the context's form; and how to name one."""

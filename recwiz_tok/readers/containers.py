@@ -28,13 +28,10 @@ from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_rec
 from recwiz_tok.files.text import Lines, iter_chunks, read_document, read_head, suffix_of
 from recwiz_tok.readers.formats import inspired, tagged
 from recwiz_tok.readers.formats.table import check_columns, dialogue_records
-from recwiz_tok.readers.layout import FileLayout
+from recwiz_tok.readers.layout import FileLayout, Record
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.recognise import recognise
 from recwiz_tok.readers.registry import FORMATS, own_format
-
-# A record's line or row, its JSON, and the share of the source that ends with it.
-Record = tuple[int, bytes, float]
 
 _SAMPLES = 50
 _SAMPLE_BYTES = 2**20
@@ -169,6 +166,8 @@ def _json_records(
     if not head:
         return RecordStream(FileLayout(tagged.read, options), unit, records)
     if layout := recognise(samples, options, source):
+        if layout.group:
+            return RecordStream(layout, unit, layout.group(records))
         return RecordStream(layout, unit, None if cut_at_lines else records)
     objects = [sample for sample in samples if isinstance(sample, dict)]
     if isinstance(samples[0], InputError) and not (options.skip_bad and objects):

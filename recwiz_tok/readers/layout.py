@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from recwiz_tok.readers.builder import Draft
 from recwiz_tok.readers.options import ReadOptions
 
 _LISTS = ("dialog", "dialogue", "conversation", "chat")
+
+# A record's line or row, its JSON, and the share of the source that ends with it.
+Record = tuple[int, bytes, float]
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class FileLayout:
     header: Sequence[str] = ()
     # A cheaper way to the entities of what `read` gives.
     entities: Callable[[Sequence[bytes], FileLayout], Iterable[Entity]] | None = None
+    # For a source with several records for each dialogue, the function that joins them.
+    group: Callable[[Iterator[Record]], Iterator[Record]] | None = None
 
     def __repr__(self) -> str:
         # The same in every process, since a shard is named after it.

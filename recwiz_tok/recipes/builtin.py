@@ -7,11 +7,25 @@ from msgspec.structs import replace
 
 from recwiz_tok.data.item_styles import Items
 from recwiz_tok.data.markup import SEP
-from recwiz_tok.fields import Chat, Concepts, Context, Entities, ItemMask, Messages, Reply, Response, Speakers, Turns
+from recwiz_tok.fields import (
+    Chat,
+    Concepts,
+    Context,
+    Entities,
+    HasTarget,
+    ItemMask,
+    Messages,
+    Reply,
+    Response,
+    Speakers,
+    Turns,
+)
 from recwiz_tok.recipes.recipe import Recipe, Source
 
 _GPT2 = Source(model="openai-community/gpt2", model_class="GPT2Tokenizer", pad_token="<pad>")
 _ROBERTA = Source(model="FacebookAI/roberta-base", model_class="RobertaTokenizer")
+# KGSF's published checkpoint has a few more entity rows than its table has entities.
+_KGSF_ENTITY_ROWS = 64_368
 
 
 def unicrs_rec() -> Recipe:
@@ -21,10 +35,12 @@ def unicrs_rec() -> Recipe:
             replace(_GPT2, name="context", special_tokens=("<movie>",), max_length=200),
             replace(_ROBERTA, name="prompt", special_tokens=("<movie>",), max_length=200),
         ),
-        fields=(Context(0, closing=SEP), Context(1, closing=SEP), Entities()),
+        # RoBERTa's own frame ends the prompt.
+        fields=(Context(0, closing=SEP), Context(1), Entities()),
         examples="recommend",
         one_row_per_target=True,
         max_entities=32,
+        distinct_entities=True,
     )
 
 
@@ -38,11 +54,11 @@ def unicrs_gen(loss_on_context: bool = False) -> Recipe:
     return replace(unicrs_rec(), name="unicrs-gen", fields=fields, examples="respond", one_row_per_target=False)
 
 
-def _generating(recipe: Recipe, name: str, response: Response) -> Recipe:
-    return replace(recipe, name=name, fields=(*recipe.fields, response), examples="respond", one_row_per_target=False)
+def _generating(recipe: Recipe, name: str, *fields: Any) -> Recipe:
+    return replace(recipe, name=name, fields=(*recipe.fields, *fields), examples="respond", one_row_per_target=False)
 
 
-def kbrd_rec() -> Recipe:
+def kbrd_rec(upstream: bool = False) -> Recipe:
     return Recipe(
         "kbrd-rec",
         tokenizers=(Source(words={"lowercase": True}, max_length=1024),),
@@ -51,33 +67,42 @@ def kbrd_rec() -> Recipe:
         one_row_per_target=True,
         distinct_targets=True,
         distinct_entities=True,
+        items=Items("unknown" if upstream else "text"),
+        openings=upstream,
     )
 
 
-def kbrd_gen() -> Recipe:
-    return _generating(kbrd_rec(), "kbrd-gen", Response(max_length=1024, start_token=True))
+def kbrd_gen(upstream: bool = False) -> Recipe:
+    return _generating(kbrd_rec(upstream), "kbrd-gen", Response(max_length=1024, start_token=True))
 
 
-def kgsf_rec(concepts: dict[str, int] | None = None) -> Recipe:
+_KGSF_RESPONSE = Response(max_length=30, fixed_width=True)
+
+
+def kgsf_rec(concepts: dict[str, int] | None = None, upstream: bool = False, entity_rows: int | None = None) -> Recipe:
+    rows = _KGSF_ENTITY_ROWS if upstream and entity_rows is None else entity_rows
     return Recipe(
         "kgsf-rec",
         tokenizers=(Source(words={}, special_tokens=("_split_",), max_length=256),),
         fields=(
             Context(roles=("", ""), separator=" _split_ ", closing=" <eos>", max_turns=5),
             Concepts(concepts or {}),
-            ItemMask(),
-            Entities("entity_vector", slots=50),
-            Entities("entity_multi_hot", multi_hot=True),
+            ItemMask(multi_hot_key="db_vec", rows=rows),
+            Entities("entity_vector", slots=50, pad=0 if upstream else None),
+            Entities("entity_multi_hot", multi_hot=True, rows=rows),
+            # The original model has one `forward` for both tasks, which takes all of these.
+            *((_KGSF_RESPONSE, HasTarget()) if upstream else ()),
         ),
         examples="recommend",
         one_row_per_target=True,
         distinct_entities=True,
         items=Items("token", token="@{}", numbered_by="redial"),
+        kgsf_mentions=upstream,
     )
 
 
-def kgsf_gen(concepts: dict[str, int] | None = None) -> Recipe:
-    return _generating(kgsf_rec(concepts), "kgsf-gen", Response(max_length=30, fixed_width=True))
+def kgsf_gen(concepts: dict[str, int] | None = None, upstream: bool = False, entity_rows: int | None = None) -> Recipe:
+    return _generating(kgsf_rec(concepts, upstream, entity_rows), "kgsf-gen", *[_KGSF_RESPONSE] * (not upstream))
 
 
 def redial_rec() -> Recipe:

@@ -1,6 +1,7 @@
 """A recipe: a serialisable declaration of one model's inputs. It is checked when it is made."""
 
 from collections import Counter
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -31,6 +32,8 @@ class Source(Declaration, frozen=True):
     max_length: Positive | None = None
     truncation_side: Literal["left", "right"] = "left"
     padding_side: Literal["left", "right"] = "right"
+    # Whether the caller gave the word table, which then may not grow. `from_recipe` fills it in.
+    closed: bool = False
 
 
 class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
@@ -50,6 +53,10 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     items: Items = Items()
     # The tokenizer whose ids the model generates.
     output: Index = 0
+    # An assistant's opening turn is a response too, with an empty input.
+    openings: bool = False
+    # A mention that KGSF's own code misses is still written, but is neither an input nor a target.
+    kgsf_mentions: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,9 +105,10 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     def is_strings(self) -> bool:
         """Whether an example is just a tagged string for each stream, and so can go through any of a call's hooks."""
         others = [field for field in self.fields if type(field) is not Context or field.reply]
-        return len(self.fields) > 1 and others == [Entities()]
+        return len(self.fields) > 1 and others == [Entities()] and not any(s.closed for s in self.tokenizers)
 
 
+@cache
 def default_recipe(streams: int, *, write_roles: bool) -> Recipe:
     """What a tokenizer with no recipe prepares: the call on each example's turns, joined by `<sep>`."""
     contexts = [Context(stream) if write_roles else Context(stream, roles=("", "")) for stream in range(streams)]

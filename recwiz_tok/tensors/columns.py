@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recwiz_tok.encoding.stream import Frame
-from recwiz_tok.ragged import Array, Ragged, offsets_of, owners, ranges
+from recwiz_tok.ragged import Array, Frame, Ragged, offsets_of, owners, ranges
 from recwiz_tok.tensors.batch import Padded
 from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.pad import narrow, pad_windows

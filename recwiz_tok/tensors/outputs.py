@@ -10,8 +10,6 @@ import numpy as np
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
 
-# The label that a loss leaves out.
-IGNORED = -100
 # The keys that a call adds to transformers' own.
 ENTITIES, SPANS = "entities", "entity_spans"
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.encoding.stream import Frame
-from recwiz_tok.ragged import Array
+from recwiz_tok.ragged import Array, Frame
 from recwiz_tok.tensors.outputs import Output
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from recwiz_tok.encoding.stream import Frame, Stream
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array, Convert
+from recwiz_tok.ragged import IGNORED, Array, Convert, Frame
 from recwiz_tok.tensors.columns import Sequences, Spans, Types, Windows
 from recwiz_tok.tensors.options import Options
-from recwiz_tok.tensors.outputs import ENTITIES, IGNORED, SPANS, Output
+from recwiz_tok.tensors.outputs import ENTITIES, SPANS, Output
 
 # Copying a mask from here takes half the time of filling a new one.
 _ONES = np.ones((1, 4096), np.int64)

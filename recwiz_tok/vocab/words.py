@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
@@ -19,15 +20,28 @@ from recwiz_tok.vocab.treebank import treebank_splitter
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
 
+# Each special token's name in a counted table, and the other names that published tables give it.
+_SPECIALS = {
+    "pad_token": ("__null__", "pad|padding"),
+    "bos_token": ("__start__", "s|start|bos|sos|go|cls"),
+    "eos_token": ("__end__", "/s|end|eos|sep"),
+    "unk_token": ("__unk__", "unk|unknown|oov"),
+}
+_MARKED = re.compile(r"<\S+>|\[[A-Z0-9_]+\]|__\w+__")
+
+
+def is_table(source: Any) -> bool:
+    return isinstance(source, Mapping | str | os.PathLike)
+
 
 def word_tokenizer(
     source: Any,
     *,
-    lowercase: bool = False,
-    pad_token: str = "__null__",
-    bos_token: str = "__start__",
-    eos_token: str = "__end__",
-    unk_token: str = "__unk__",
+    lowercase: bool | None = None,
+    pad_token: str | None = None,
+    bos_token: str | None = None,
+    eos_token: str | None = None,
+    unk_token: str | None = None,
     extra_tokens: Sequence[str] = (),
     min_count: int = 1,
     max_size: int | None = None,
@@ -35,14 +49,17 @@ def word_tokenizer(
     """A tokenizer with one id for each word, split by Treebank rules.
 
     `source` is a `Corpus` or an iterable of strings, whose words are numbered by falling count and then by
-    spelling, or a word-to-id mapping or the path of one in JSON, whose ids are kept. `max_size` counts the
-    special tokens too.
+    spelling, or a word-to-id mapping or the path of one in JSON, whose ids are kept. A table also decides the
+    options that are left as None. `max_size` counts the special tokens too.
     """
     from transformers import TokenizersBackend
 
     if isinstance(extra_tokens, str):
         raise InputError(f"extra_tokens takes a list of tokens, such as [{extra_tokens!r}]")
-    named = {"pad_token": pad_token, "bos_token": bos_token, "eos_token": eos_token, "unk_token": unk_token}
+    table = _checked_table(source) if is_table(source) else {}
+    given = {"pad_token": pad_token, "bos_token": bos_token, "eos_token": eos_token, "unk_token": unk_token}
+    named = {role: usual for role, (usual, _) in _SPECIALS.items()} | _specials_in(table)
+    named |= {role: token for role, token in given.items() if token is not None}
     specials = list(dict.fromkeys([*named.values(), *extra_tokens]))
     for token in specials:
         if not isinstance(token, str) or token.split() != [token]:
@@ -50,15 +67,15 @@ def word_tokenizer(
 
     backend = Tokenizer(models.WordLevel())
     backend.pre_tokenizer = treebank_splitter(specials)
-    if lowercase:
+    if lowercase or (lowercase is None and table and _is_lower_case(table, specials)):
         backend.normalizer = normalizers.Lowercase()
-    if isinstance(source, Mapping | str | os.PathLike):
+    if table:
         if min_count != 1 or max_size is not None:
             raise InputError("min_count and max_size need texts to count; a table is kept whole")
-        table = _with_specials(_checked_table(source), specials, len(set(named.values())))
+        table = _with_specials(table, specials, len(set(named.values())))
     else:
         table = _ranked_table(_count_words(texts_of(source), backend), specials, min_count, max_size)
-    backend.model = models.WordLevel(table, unk_token=unk_token)
+    backend.model = models.WordLevel(table, unk_token=named["unk_token"])
     backend.add_special_tokens([AddedToken(token, special=True, normalized=False) for token in specials])
     return TokenizersBackend(
         tokenizer_object=backend,
@@ -67,6 +84,38 @@ def word_tokenizer(
         clean_up_tokenization_spaces=False,
         **named,
     )
+
+
+def closed_word_tokenizer(source: Any, extra_tokens: Sequence[str] = (), **wishes: Any) -> TokenizersBackend:
+    """A tokenizer with no id beyond the table's, as a trained model needs. The table overrules `wishes`."""
+    table = _checked_table(source)
+    own = _specials_in(table)
+    named = {role: token for role, token in wishes.items() if role in _SPECIALS and (token in table or role not in own)}
+    tokenizer = word_tokenizer(table, extra_tokens=[token for token in extra_tokens if token in table], **named)
+    for role in _SPECIALS:
+        if getattr(tokenizer, f"{role}_id") > max(table.values()):
+            raise InputError(
+                f"the word table has no {role}, such as {getattr(tokenizer, role)!r}, and ids 0 to 3 are not free; "
+                "add the model's special tokens to it"
+            )
+    return tokenizer
+
+
+def _specials_in(table: Mapping[str, int]) -> dict[str, str]:
+    """For each role, the table's token. Of several, the lowest id wins, since tables put their own first."""
+    # Elsewhere in a table, "GO" or "_end_" is a word that someone typed.
+    marked = [word for word, id in table.items() if _MARKED.fullmatch(word) or (id < 4 and not word.isalpha())]
+    marked += [word for word, id in table.items() if id < 4 and word.isupper()]
+    found: dict[str, str] = {}
+    for word in sorted(marked, key=table.__getitem__):
+        for role, (usual, others) in _SPECIALS.items():
+            if word == usual or word.strip("<>[]_").lower() in others.split("|"):
+                found.setdefault(role, word)
+    return found
+
+
+def _is_lower_case(table: Mapping[str, int], specials: Sequence[str]) -> bool:
+    return all(word == word.lower() or word in specials or _MARKED.fullmatch(word) for word in table)
 
 
 def _count_words(texts: Iterable[str], backend: Tokenizer) -> Counter[str]:

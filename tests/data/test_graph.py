@@ -95,3 +95,16 @@ def test_real_graph(data):
     corpus = read_corpus(folder / "ievalm_valid.jsonl", catalog=catalog)
     seeds = set(corpus.entity_ids.tolist())
     assert len(graph.subgraph(corpus, 1)) == sum(head in seeds or tail in seeds for head, _, tail in triples)
+
+
+def test_self_loops_and_rare_relations():
+    catalog = Catalog("abc")
+    graph = Graph.from_triples([(0, 7, 1), (1, 7, 2), (0, 3, 2), (1, 3, 1), (2, 9, 2)], catalog)
+    assert graph.pruned().relations == ["3", "7", "9"]
+    kept = graph.with_self_loops(rows=4).pruned(2)
+    assert (kept.relations, kept.skipped) == (["7", "self loop"], 1)
+    assert kept.triples.tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 2], [1, 1, 1], [2, 1, 2], [3, 1, 3]]
+    assert kept.tensors()["edge_index"].shape == (2, 8)
+    assert graph.with_self_loops().with_self_loops().pruned(99).triples.tolist() == [[n, 0, n] for n in range(3)]
+    with pytest.raises(InputError, match="rows must be a whole number, 3 or more"):
+        graph.with_self_loops(2)

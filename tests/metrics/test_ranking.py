@@ -106,7 +106,7 @@ def test_torch_is_not_imported():
         ("update", np.zeros(8), [1], "shape"),
         ("update", np.zeros((1, 8)), [1, 3], "2 rows of targets"),
         ("update", np.zeros((1, 8)), [2], "not an item"),
-        ("update", np.zeros((1, 8)), [[1, -100]], "pad id, 7"),
+        ("update", np.zeros((1, 8)), [[1, -1]], "pad id, 7"),
         ("update", np.zeros((1, 8)), np.array([1.0]), "integer"),
         ("update", np.zeros((1, 8)), np.ones((1, 2, 2), int), "integer"),
         ("update_ranked", [["Up"]], [1], "resolve titles"),

@@ -5,6 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import sample_corpus
+
+import recwiz_tok as rw
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,3 +35,20 @@ def test_from_a_wheel_and_from_git(tmp_path):
     run(pip, "uninstall", "--yes", "recwiz-tok")
     run(pip, "install", f"git+file://{ROOT}")
     check()
+
+
+def test_a_store_opens_beside_transformers_4(tmp_path):
+    """The steps of docs/huggingface.md, for a model that needs the older library."""
+    tok = rw.BaseTokenizer.from_recipe("unicrs-rec", catalog=sample_corpus().catalog)
+    data = tok.prepare(sample_corpus())
+    data.save(tmp_path / "store")
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    for requirements in (["transformers<5", "numpy", "msgspec", "xxhash"], ["--no-deps", ROOT]):
+        subprocess.run([tmp_path / "venv/bin/pip", "install", "-q", "--no-compile", *requirements], check=True)
+    code = """
+import recwiz_tok as rw, transformers
+from transformers import AutoTokenizer
+print(transformers.__version__[0], next(rw.load_prepared("store").batches(4, return_tensors=None)))
+"""
+    printed = subprocess.run([tmp_path / "venv/bin/python", "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert printed.stdout == f"4 {next(data.batches(4, return_tensors=None))}\n", printed.stderr

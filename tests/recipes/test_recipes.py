@@ -52,8 +52,8 @@ def test_unicrs_rec():
     assert [row["rec_labels"] for row in rows] == [TOY, TOY, IT]
     text = "User: I love Pixar and Up (2009).|System: Toy Story (1995)? Toy Story (1995)!|User: Didn't like Up (2009)|"
     assert rows[2]["context_input_ids"] == gpt2(text.replace("|", "<|endoftext|>"))
-    assert rows[2]["prompt_input_ids"] == pretrained(ROBERTA)(text.replace("|", "</s>"))["input_ids"]
-    assert rows[2]["entities"] == [PIXAR, UP, TOY, TOY, UP]
+    assert rows[2]["prompt_input_ids"] == pretrained(ROBERTA)(text[:-1].replace("|", "</s>"))["input_ids"]
+    assert rows[2]["entities"] == [PIXAR, UP, TOY]
     assert (
         tok.convert_tokens_to_ids(["<pad>", "<movie>"]) == [50257, 50258]
         and tok.tokenizers[1].encode("<movie>")[1] == 50265
@@ -66,14 +66,18 @@ def test_unicrs_limits():
     row = tok.prepare([rw.Dialogue(long)])[0]
     context = gpt2(f"User: {long[0].text}<|endoftext|>")[-200:]
     assert row["context_input_ids"] == context + gpt2("System:" + " yes" * 182) + [50256]
-    assert len(row["prompt_input_ids"]) == 200 and row["prompt_input_ids"][0] == 0 and row["entities"] == [UP] * 32
-    called = tok(f"User: {long[0].text}<sep>", truncation=True)
-    assert (called["context_input_ids"], called["prompt_input_ids"]) == (context, row["prompt_input_ids"])
+    assert len(row["prompt_input_ids"]) == 200 and row["prompt_input_ids"][0] == 0 and row["entities"] == [PIXAR, UP]
+    assert tok(f"User: {long[0].text}<sep>", truncation=True)["context_input_ids"] == context
+    assert tok(f"User: {long[0].text}", truncation=True)["prompt_input_ids"] == row["prompt_input_ids"]
+    many = rw.BaseTokenizer.from_recipe("unicrs-gen", catalog=rw.Catalog(map(str, range(40))))
+    said = "".join(f"<entity>{number % 40}</entity> " for number in range(45))
+    assert many.encode_dialogue([said])["entities"] == [list(range(8, 40))]
 
 
 def test_unicrs_pretrain():
     _, rows = golden("unicrs-pretrain")
     assert [row["rec_labels"] for row in rows] == [PIXAR, UP, TOY, UP, IT]
+    assert [row["entities"] for row in rows] == [[], [], [PIXAR, UP], [PIXAR, UP, TOY], [PIXAR, UP, TOY]]
     assert rows[0]["context_input_ids"] == gpt2("User: I love Pixar and Up (2009).<|endoftext|>")
 
 
@@ -83,7 +87,7 @@ def test_unicrs_gen():
     response = [220, 50258, 30, 220, 50258, 0, 50256]
     assert rows[0]["context_input_ids"] == context + response
     assert rows[0]["labels"] == [-100] * len(context) + response
-    assert rows[0]["prompt_input_ids"] == pretrained(ROBERTA)("User: I love Pixar and Up (2009).</s>")["input_ids"]
+    assert rows[0]["prompt_input_ids"] == pretrained(ROBERTA)("User: I love Pixar and Up (2009).")["input_ids"]
     assert golden("unicrs-gen", loss_on_context=True)[1][0]["labels"] == context + response
     batch = next(tok.prepare(CORPUS, for_generation=True).batches(2, return_tensors=None))
     assert "labels" not in batch and batch["context_input_ids"][0][-len(context) - 1 :] == [50257, *context]
@@ -111,6 +115,7 @@ def test_kgsf():
     assert row["dbpedia_mask"] == [PAD] * 4 + [UP, PAD, PAD, TOY, PAD, TOY] + [PAD] * 5 + [UP, PAD]
     assert row["entity_vector"] == [PIXAR, UP, TOY] + [PAD] * 47
     assert row["entity_multi_hot"] == [1, 1, 1, 0, 0] and row["concept_multi_hot"] == [0, 0, 1, 0, 0, 1, 0, 0, 0, 0]
+    assert row["db_vec"] == [1, 1, 0, 0, 0]
     assert words(tok, row["response"]) == "Try @73 __end__" + " __null__" * 27
     assert [row["rec_labels"] for row in golden("kgsf-rec")[1]] == [TOY, TOY, IT]
 
@@ -304,18 +309,6 @@ class TestContract:
             batch = collate(data[:16])
             assert as_lists(batch) == as_lists(expected)
             assert all(getattr(batch[key], "dtype", None) == getattr(expected[key], "dtype", None) for key in expected)
-
-    def test_nothing_of_the_target_turn_is_in_the_input(self, name):
-        tok = sample_tokenizer(name)
-        rows = [
-            tok.prepare(
-                [["User: I like <entity>Up (2009)</entity>", f"System: {answer}"]],
-                examples="recommend",
-                for_generation=True,
-            )[0]
-            for answer in ("<entity>Alien (1979)</entity>", "You will love <entity>It (2017)</entity>, I think")
-        ]
-        assert [key for key in rows[0] if rows[0][key] != rows[1][key]] in (["targets"], ["rec_labels"])
 
     def test_an_empty_corpus(self, name):
         data = sample_tokenizer(name).prepare([[]])

@@ -1,34 +1,44 @@
 """Recall, MRR and NDCG at k, ranked within the catalogue's items."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from recwiz_tok.checks import check_choice
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
-from recwiz_tok.ragged import Array, Ragged, owners
+from recwiz_tok.ragged import IGNORED, Array, Ragged, owners
 
 # Bounds the memory of comparing targets with their rows of scores.
 _SCORES_AT_ONCE = 2**22
+# How many items score higher than a target, and how many score the same, itself included.
+_Place = tuple[int, int]
 
 
 class RankingMetrics:
     """Accumulates ranking metrics over batches.
 
-    Each target is one case, ranked against all the other items, and a metric is the mean over cases. So `targets`
-    and `rec_labels` give the same result. A target that ties with others earns the mean over the ranks they share.
+    With `average="target"`, each target is one case, ranked against all the other items. So `targets` and
+    `rec_labels` give the same result. With `average="row"`, each row is one case, as a query is in trec_eval.
+    Where scores tie, a case earns what it would on average if the tie were broken at random.
     """
 
-    def __init__(self, catalog: Catalog, ks: Iterable[int] = (1, 10, 50)) -> None:
+    def __init__(self, catalog: Catalog, ks: Iterable[int] = (1, 10, 50), *, average: str = "target") -> None:
         cutoffs = list(ks) if isinstance(ks, Iterable) else []
         if not cutoffs or not all(isinstance(k, int | np.integer) and k >= 1 for k in cutoffs):
             raise InputError(f"ks must list whole numbers, 1 or more, such as (1, 10, 50), not {ks!r}")
-        self._catalog, self._ks = catalog, cutoffs
-        self._items = frozenset(catalog.item_ids.tolist())
-        # How many targets stood at each rank; a tie spreads one target over several.
-        self._at_rank = np.zeros(max(cutoffs))
+        check_choice("average", average, ("target", "row"))
+        self._catalog, self._ks, self._by_row = catalog, cutoffs, average == "row"
+        self._items, self._depth = frozenset(catalog.item_ids.tolist()), max(cutoffs)
+        # How many targets stood at each rank, by the number of targets in their case. A tie spreads one over several.
+        self._at_rank: dict[int, Array] = defaultdict(partial(np.zeros, self._depth))
+        # The same for each case's best target.
+        self._best_at_rank = np.zeros(self._depth)
         self.count = 0
 
     def update(self, scores: Any, targets: Any) -> None:
@@ -46,12 +56,13 @@ class RankingMetrics:
         if np.isnan(item_scores).any():
             raise InputError("an item's score is NaN, which has no rank; check the model, and use -inf to rule one out")
         rows, step = owners(wanted.offsets), max(1, _SCORES_AT_ONCE // max(1, len(items)))
+        places: list[_Place] = []
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
             rivals, own = item_scores[rows[part]], scores[rows[part], wanted.values[part], None]
-            for ahead, tied in zip((rivals > own).sum(1), (rivals == own).sum(1), strict=True):
-                self._at_rank[ahead : ahead + tied] += 1 / tied
-        self.count += len(rows)
+            places += zip((rivals > own).sum(1).tolist(), (rivals == own).sum(1).tolist(), strict=True)
+        for start, end in pairwise(wanted.offsets.tolist()):
+            self._add_row(places[start:end])
 
     def update_ranked(self, lists: Iterable[Iterable[int | None]], targets: Any) -> None:
         """Add a list of entity ids for each row, best first. None, a repeat or a non-item wastes its place."""
@@ -63,23 +74,37 @@ class RankingMetrics:
             ) from None
         wanted = self._targets(targets, len(ranked))
         for row, row_targets in zip(ranked, wanted.tolist(), strict=True):
-            top = row[: len(self._at_rank)]
-            for target in row_targets:
-                if target in top:
-                    self._at_rank[top.index(target)] += 1
-        self.count += len(wanted.values)
+            top = row[: self._depth]
+            self._add_row([(top.index(target) if target in top else self._depth, 1) for target in row_targets])
+
+    def _add_row(self, places: list[_Place]) -> None:
+        for case in filter(None, [places] if self._by_row else ([place] for place in places)):
+            self.count += 1
+            best = min(case)
+            if best[0] < self._depth:
+                for ahead, tied in case:
+                    self._at_rank[len(case)][ahead : ahead + tied] += 1 / tied
+                self._add_best(*best, case.count(best))
+
+    def _add_best(self, ahead: int, tied: int, targets: int) -> None:
+        """Spread the first of some targets over the ranks of a tie, by the chance that it is drawn at each."""
+        none_yet = 1.0
+        for drawn in range(min(tied - targets + 1, self._depth - ahead)):
+            chance = none_yet * targets / (tied - drawn)
+            self._best_at_rank[ahead + drawn] += chance
+            none_yet -= chance
 
     def result(self) -> dict[str, float]:
-        """`"recall@k"`, `"mrr@k"` and `"ndcg@k"` for each k, over the `count` targets so far."""
+        """`"recall@k"`, `"mrr@k"` and `"ndcg@k"` for each k, over the `count` cases so far."""
         if not self.count:
             raise InputError("no target has been counted; call update or update_ranked with at least one")
-        ranks = np.arange(1, len(self._at_rank) + 1)
-        gains = {"recall": np.ones(len(ranks)), "mrr": 1 / ranks, "ndcg": 1 / np.log2(ranks + 1)}
-        return {
-            f"{name}@{k}": float(self._at_rank[:k] @ gain[:k] / self.count)
-            for name, gain in gains.items()
-            for k in self._ks
-        }
+        ranks = np.arange(1, self._depth + 1)
+        gains, cases = 1 / np.log2(ranks + 1), self._at_rank.items()
+        totals = {f"recall@{k}": sum(at[:k].sum() / size for size, at in cases) for k in self._ks}
+        totals |= {f"mrr@{k}": self._best_at_rank[:k] @ (1 / ranks[:k]) for k in self._ks}
+        for k in self._ks:
+            totals[f"ndcg@{k}"] = sum(at[:k] @ gains[:k] / gains[: min(k, size)].sum() for size, at in cases)
+        return {name: float(total / self.count) for name, total in totals.items()}
 
     def _targets(self, targets: Any, batch_size: int) -> Ragged:
         """Each row's targets, without padding."""
@@ -90,13 +115,13 @@ class RankingMetrics:
             raise InputError("targets must be integer entity ids: one for each row, or a list for each row") from None
         if len(wanted.lengths) != batch_size:
             raise InputError(f"there are {batch_size} rankings but {len(wanted.lengths)} rows of targets")
-        wanted = wanted.where(wanted.values != self._catalog.pad_id)
+        wanted = wanted.where((wanted.values != self._catalog.pad_id) & (wanted.values != IGNORED))
         if strangers := set(wanted.values.tolist()) - self._items:
             raise InputError(
                 f"target {min(strangers)} is not an item of the catalogue; pad with its pad id, {self._catalog.pad_id},"
                 " and put that in place of targets that cannot be recommended"
             )
-        return wanted
+        return wanted.distinct() if self._by_row else wanted
 
 
 def _array(values: Any, name: str) -> Array:
