@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from recwiz_tok import vocab as vocab
     from recwiz_tok.data.catalog import Catalog as Catalog
     from recwiz_tok.data.corpus import Corpus as Corpus
-    from recwiz_tok.data.corpus import Dialogue as Dialogue
-    from recwiz_tok.data.corpus import Mention as Mention
-    from recwiz_tok.data.corpus import Turn as Turn
+    from recwiz_tok.data.dialogue import Dialogue as Dialogue
+    from recwiz_tok.data.dialogue import Mention as Mention
+    from recwiz_tok.data.dialogue import Turn as Turn
     from recwiz_tok.data.graph import Graph as Graph
     from recwiz_tok.data.item_styles import Items as Items
     from recwiz_tok.data.markup import escape as escape
@@ -39,7 +39,8 @@ if TYPE_CHECKING:
 # Each is imported on first use, so that the command starts without NumPy, transformers or torch.
 _MODULES = {
     "data.catalog": ["Catalog"],
-    "data.corpus": ["Corpus", "Dialogue", "Mention", "Turn"],
+    "data.corpus": ["Corpus"],
+    "data.dialogue": ["Dialogue", "Mention", "Turn"],
     "errors": ["InputError", "RecwizError", "StoreError", "UnknownEntityWarning"],
     "generation.processor": ["CatalogLogitsProcessor"],
     "data.graph": ["Graph"],

@@ -150,6 +150,11 @@ SAMPLES = {
         jsonl({"context": ["hi"], "resp": "Try Up (2009)", "rec": ["Up (2009)"]}),
         [_HI, _TRY],
     ),
+    "cpcd.jsonl": (
+        "cpcd",
+        jsonl({"turns": [{"user_query": "hi", "system_response": "yo", "liked_results": ["k"]}]}),
+        [_HI, ("assistant", "yo", [])],
+    ),
     "chat.jsonl": (
         "chat",
         jsonl(chat("hi", {"content": "Try Up (2009)", "mentions": [{"start": 4, "end": 13, "entity": "Up (2009)"}]})),

@@ -8,6 +8,9 @@ import subprocess
 import sys
 import textwrap
 from functools import cache
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
 
 GPT2, ROBERTA = "openai-community/gpt2", "FacebookAI/roberta-base"
 BERT, T5 = "google-bert/bert-base-uncased", "google-t5/t5-small"
@@ -84,3 +87,31 @@ def with_template(template, name=SMOL):
     tokenizer = copy.deepcopy(pretrained(name))
     tokenizer.chat_template = template
     return tokenizer
+
+
+def shop_corpus():
+    import recwiz_tok as rw
+
+    shop = rw.sample_folder("shop")
+    return rw.read_corpus(shop / "logs.jsonl", catalog=shop / "catalog.csv")
+
+
+def stock_template(name):
+    """One of the templates that TRL ships."""
+    return (Path(find_spec("trl").origin).parent / f"chat_templates/{name}.jinja").read_text("utf-8")
+
+
+def with_stock_template(name):
+    """A small byte-level tokenizer that has the template's markers as tokens."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import TokenizersBackend
+
+    template = stock_template(name)
+    backend = Tokenizer(models.BPE({byte: n for n, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, []))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    backend.add_special_tokens(sorted(set(re.findall(r"<[|｜/]?[\w▁/]{2,}[|｜]?>|\[/?[A-Z_]{3,}\]", template))))
+    return TokenizersBackend(tokenizer_object=backend, bos_token="<s>", eos_token="</s>", chat_template=template)
+
+
+def learnt_runs(tok, row):
+    return [tok.decode(list(run)) for learnt, run in groupby(row["labels"], lambda label: label >= 0) if learnt]

@@ -8,6 +8,7 @@ import numpy as np
 
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES, select_examples
+from recwiz_tok.data.feedback import KINDS
 from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
@@ -37,11 +38,20 @@ def audit(corpora: Mapping[str, Corpus], train: Collection[str] | None = None) -
             homes.setdefault(marks[name][row], {}).setdefault(name, row)
     shared = {mark: rows for mark, rows in homes.items() if len(rows) > 1}
 
+    files_of_user = Counter(user for corpus in corpora.values() for user in set(corpus.users) - {None})
+    tested = [time for name, corpus in corpora.items() if name not in train for time in corpus.times if time]
+    first_test = min(tested, default=None)
+
     files = {}
     for name, corpus in corpora.items():
         files[name] = _counts(corpus, None if name in train else learnt)
         files[name]["duplicate_dialogues"] = len(corpus) - len(set(marks[name]))
         files[name]["dialogues_in_other_files"] = sum(mark in shared for mark in marks[name])
+        users = set(corpus.users) - {None}
+        files[name] |= {"users": len(users), "users_in_other_files": sum(files_of_user[user] > 1 for user in users)}
+        files[name]["later_than_test"] = None
+        if first_test and name in train:
+            files[name]["later_than_test"] = sum(time > first_test for time in corpus.times if time)
     listed = [
         [{"file": name, "index": row, "id": corpora[name].dialogue_ids[row]} for name, row in rows.items()]
         for rows in list(shared.values())[:_LISTED]
@@ -84,6 +94,8 @@ def _counts(corpus: Corpus, learnt: Array | None) -> dict[str, Any]:
         "mentions_without_span": int((corpus.starts < 0).sum()),
         "distinct_items": len(np.unique(items)),
         "opened_by_assistant": int((openers == ASSISTANT).sum()),
+        "tool_calls": sum(len(m.get("tool_calls", ())) for logged in filter(None, corpus.logged) for m in logged),
+        **{kind: int((corpus.feedback.kinds == number).sum()) for number, kind in enumerate(KINDS)},
         "examples": {rule: len(rows) for rule, rows in examples.items()},
         "targets": len(targets),
         "repeated_targets": len(targets) - len(new_targets),
@@ -103,12 +115,18 @@ def summary_rows(counts: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
 
     for key in ("dialogues", "turns", "mentions", "mentions_without_span", "distinct_items", "opened_by_assistant"):
         yield "Counts", key.replace("_", " "), f"{counts[key]:,}"
+    for key in filter(counts.get, ("users", "tool_calls", *KINDS)):
+        yield "Counts", f"items {key}" if key in KINDS else key.replace("_", " "), f"{counts[key]:,}"
     for rule, count in counts["examples"].items():
         yield "Examples", rule, f"{count:,}"
     yield "Repeats", "targets", f"{counts['targets']:,}"
     yield "Repeats", "targets that repeat an earlier mention", share(counts["repeated_targets"], counts["targets"])
     yield "Repeats", "duplicate dialogues", share(counts["duplicate_dialogues"], counts["dialogues"])
     yield "Leaks", "dialogues also in another file", share(counts["dialogues_in_other_files"], counts["dialogues"])
+    if counts["users"]:
+        yield "Leaks", "users also in another file", share(counts["users_in_other_files"], counts["users"])
+    if (later := counts["later_than_test"]) is not None:
+        yield "Leaks", "dialogues later than the first test one", share(later, counts["dialogues"])
     if unseen := counts["unseen_in_training"]:
         yield "Leaks", "items unseen in training", share(unseen["items"], counts["distinct_items"])
         yield "Leaks", "targets unseen in training", share(unseen["targets"], counts["targets"])

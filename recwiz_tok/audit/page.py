@@ -11,7 +11,8 @@ from recwiz_tok.audit.counts import summary_rows
 from recwiz_tok.audit.render import render
 from recwiz_tok.data import markup
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Turn
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.dialogue import Turn
 from recwiz_tok.ragged import Array
 
 _SAMPLES, _SAMPLE_TURNS, _SHOWN_MENTIONS, _SHOWN_CHARACTERS, _BARS = 3, 30, 100, 1_000, 40

@@ -8,7 +8,8 @@ from recwiz_tok.audit.render import check_page_name
 from recwiz_tok.audit.tokens import view_of, view_of_text
 from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Dialogue, Turn
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.dialogue import Dialogue, Turn
 from recwiz_tok.data.markup import each_text, name_in, parse
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes

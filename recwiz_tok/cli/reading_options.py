@@ -14,6 +14,8 @@ _COLUMNS = {
     "turn": "the order of messages",
     "items": "the items that a message mentions",
     "entities": "its other entities",
+    "user": "the user's id",
+    "time": "the time",
 }
 _CATALOG_COLUMNS = ("id", "name", "aliases")
 

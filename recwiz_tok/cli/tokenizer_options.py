@@ -21,7 +21,17 @@ from recwiz_tok.pipeline import saved
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.recipes import RECIPES, declare
 
-_RECIPE_OPTIONS = ("items", "codes", "words", "concepts", "system_prompt", "loss_on_context", "upstream", "entity_rows")
+_RECIPE_OPTIONS = (
+    "items",
+    "codes",
+    "words",
+    "concepts",
+    "system_prompt",
+    "loss_on_context",
+    "upstream",
+    "entity_rows",
+    "feedback",
+)
 
 
 def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +56,7 @@ def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
     add("--concepts", metavar="FILE", help="KGSF's JSON table of word to concept id")
     add("--system-prompt", metavar="TEXT", help="for chat recipes, where a dialogue has none")
     add("--loss-on-context", action="store_const", const=True, help="for unicrs-gen: learn the context too")
+    add("--feedback", action="store_const", const=True, help="also give the entities that the user liked and disliked")
     add("--upstream", action="store_const", const=True, help="for KBRD and KGSF: match the published checkpoints")
     add("--entity-rows", type=int, metavar="N", help="for KGSF: the length of its multi-hot entity vectors")
     add = parser.add_argument_group("examples").add_argument

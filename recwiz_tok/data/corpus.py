@@ -1,4 +1,4 @@
-"""Dialogues without markup, stored in columns. `Dialogue`, `Turn` and `Mention` are views made on demand."""
+"""Dialogues without markup, stored in columns."""
 
 from __future__ import annotations
 
@@ -6,47 +6,23 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import chain, compress, pairwise
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
+from recwiz_tok.data import splitting
 from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
+from recwiz_tok.data.feedback import NO_FEEDBACK, UNKNOWN_ITEM, Feedback, feedback_note
+from recwiz_tok.data.messages import speech_of
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.limits import MAX_TURNS
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
 
-# Keys of a turn's `info` that the library itself reads.
-# The words that the file split the turn into: each a word, or a word and the text that stands for it.
-SPLIT_WORDS = "split_words"
-# In a file that has a row for each example, the rest of the row whose response this turn is.
-SOURCE_ROW = "source_row"
-
-
-class Mention(NamedTuple):
-    """An entity in a turn. `start` and `end` count characters; both are None if the text does not name it."""
-
-    start: int | None
-    end: int | None
-    entity_id: int
-    confidence: float = 1.0
-
-
-class Turn(NamedTuple):
-    """One speaker's consecutive messages. `info` holds what the source knows, a list for each key."""
-
-    role: str
-    text: str
-    mentions: Sequence[Mention] = ()
-    info: Mapping[str, Sequence[Any]] | None = None
-
-
-class Dialogue(NamedTuple):
-    turns: Sequence[Turn]
-    id: str | None = None
-    system_prompt: str | None = None
-    info: Mapping[str, Any] | None = None
+_DIALOGUE_COLUMNS = ("dialogue_ids", "system_prompts", "dialogue_info", "users", "times", "tools")
 
 
 def mention_columns(by_turn: Sequence[Sequence[Any]], entity_ids: Array | None = None) -> dict[str, Any]:
@@ -61,7 +37,7 @@ def mention_columns(by_turn: Sequence[Sequence[Any]], entity_ids: Array | None =
     }
 
 
-def _merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
+def merged_info(parts: Iterable[Mapping[str, Sequence[Any]] | None]) -> dict[str, list[Any]] | None:
     merged: dict[str, list[Any]] = {}
     for part in parts:
         for key, values in (part or {}).items():
@@ -83,10 +59,15 @@ class Corpus:
     system_prompts: list[str | None]
     # An entry may be a function that gives the mapping, so that a reader need not decode what few callers want.
     dialogue_info: list[Any]
+    users: list[str | None]
+    times: list[datetime | None]
+    tools: list[Any]
     # For each turn.
     texts: list[str]
     roles: Array
     turn_info: list[Any]
+    # The messages, or None where the text is all that they hold.
+    logged: list[Any]
     mention_offsets: Array
     # For each mention; a start and end of -1 mean no span.
     starts: Array
@@ -98,6 +79,7 @@ class Corpus:
     unknown: Counter[str] = field(default_factory=Counter)
     # For each mention, whether the source says that it is no item. None if the source never says so.
     not_items: Array | None = None
+    feedback: Feedback = NO_FEEDBACK
 
     @property
     def is_item(self) -> Array:
@@ -108,9 +90,10 @@ class Corpus:
     @classmethod
     def from_columns(cls, catalog: Catalog, turn_offsets: Array, texts: Any, roles: Array, **columns: Any) -> Corpus:
         """Unchecked. The columns that are left out are empty."""
-        for name in ("dialogue_ids", "system_prompts", "dialogue_info"):
+        for name in _DIALOGUE_COLUMNS:
             columns.setdefault(name, [None] * (len(turn_offsets) - 1))
-        columns.setdefault("turn_info", [None] * len(roles))
+        for name in ("turn_info", "logged"):
+            columns.setdefault(name, [None] * len(roles))
         if "entity_ids" not in columns:
             columns |= mention_columns([]) | {"mention_offsets": np.zeros(len(roles) + 1, np.int64)}
         columns.setdefault("confidences", np.ones(len(columns["entity_ids"])))
@@ -123,6 +106,11 @@ class Corpus:
         turns = [turn for dialogue in dialogues for turn in dialogue.turns]
         if strange := {turn.role for turn in turns} - set(ROLES):
             raise InputError(f"a turn's role must be 'user' or 'assistant', not {strange.pop()!r}")
+        for turn in turns:
+            if turn.logged is not None and turn.text != " ".join(filter(None, speech_of(turn.logged))):
+                raise InputError(f"the text {turn.text[:60]!r} is not what its turn's logged messages say")
+        if any(dialogue.time and not dialogue.time.tzinfo for dialogue in dialogues):
+            raise InputError("a dialogue's time needs a time zone")
         corpus = cls.from_columns(
             Catalog() if catalog is None else catalog,
             offsets_of([len(dialogue.turns) for dialogue in dialogues]),
@@ -131,10 +119,15 @@ class Corpus:
             dialogue_ids=[dialogue.id for dialogue in dialogues],
             system_prompts=[dialogue.system_prompt for dialogue in dialogues],
             dialogue_info=[dialogue.info for dialogue in dialogues],
+            users=[None if dialogue.user is None else str(dialogue.user) for dialogue in dialogues],
+            times=[dialogue.time for dialogue in dialogues],
+            tools=[dialogue.tools or None for dialogue in dialogues],
             turn_info=[turn.info for turn in turns],
+            logged=[turn.logged for turn in turns],
+            feedback=Feedback.of(turns),
             **mention_columns([turn.mentions for turn in turns]),
         )
-        corpus.catalog.rows(corpus.entity_ids)
+        corpus.catalog.rows(np.concatenate([corpus.entity_ids, corpus.feedback.ids]))
         return corpus.merged()
 
     def merged(self) -> Corpus:
@@ -152,12 +145,15 @@ class Corpus:
             return corpus
 
         bounds, turn_of = np.flatnonzero(opens), np.cumsum(opens) - 1
-        texts, info = (list(compress(column, opens.tolist())) for column in (self.texts, self.turn_info))
-        runs, has_info = np.flatnonzero(np.diff(bounds) > 1), any(self.turn_info)
+        texts, info, logged = (list(compress(c, opens.tolist())) for c in (self.texts, self.turn_info, self.logged))
+        runs, has_info, has_logs = np.flatnonzero(np.diff(bounds) > 1), any(self.turn_info), any(self.logged)
         for turn, first, end in zip(runs.tolist(), bounds[runs].tolist(), bounds[runs + 1].tolist(), strict=True):
             texts[turn] = " ".join(filter(None, self.texts[first:end]))
             if has_info:
-                info[turn] = _merged_info(self.turn_info[first:end])
+                info[turn] = merged_info(self.turn_info[first:end])
+            if has_logs and any(self.logged[first:end]):
+                parts = (Turn(ROLES[self.roles[n]], self.texts[n], logged=self.logged[n]) for n in range(first, end))
+                logged[turn] = [message for part in parts for message in part.messages]
         lengths = lengths_of(self.texts)
         position = offsets_of(lengths + (lengths > 0))
         shift = np.where(corpus.starts < 0, 0, position[message] - position[bounds[turn_of[message]]])
@@ -167,6 +163,8 @@ class Corpus:
             texts=texts,
             roles=self.roles[bounds[:-1]],
             turn_info=info,
+            logged=logged,
+            feedback=self.feedback._replace(turns=turn_of[self.feedback.turns]).distinct(),
             mention_offsets=self.mention_offsets[bounds],
             starts=corpus.starts + shift,
             ends=corpus.ends + shift,
@@ -204,6 +202,8 @@ class Corpus:
             if name == "not_items":
                 marks = [np.zeros(p.num_mentions, bool) if p.not_items is None else p.not_items for p in parts]
                 columns[name] = np.concatenate(marks) if any(value is not None for value in values) else None
+            elif name == "feedback":
+                columns[name] = Feedback.concat(values, offsets_of([part.num_turns for part in parts]))
             elif name.endswith("_offsets"):
                 columns[name] = offsets_of(np.concatenate([np.diff(offsets) for offsets in values]))
             elif isinstance(first, np.ndarray):
@@ -230,8 +230,9 @@ class Corpus:
             turn_offsets=offsets_of(turn_counts),
             roles=self.roles[turns],
             mention_offsets=offsets_of(mention_counts),
-            **pick(rows, "dialogue_ids", "system_prompts", "dialogue_info"),
-            **pick(turns, "texts", "turn_info"),
+            feedback=self.feedback.of_turns(turns),
+            **pick(rows, *_DIALOGUE_COLUMNS),
+            **pick(turns, "texts", "turn_info", "logged"),
             **self._mention_columns(mentions),
         )
 
@@ -245,17 +246,19 @@ class Corpus:
             for first, end in pairwise(self.turn_offsets.tolist())
         ]
 
-    def split(self, *shares: float, seed: int = 0) -> tuple[Corpus, ...]:
-        """Divide the dialogues at random, as in `train, valid, test = corpus.split(0.8, 0.1, 0.1)`.
+    def split(self, *shares: float, seed: int = 0, by: str = "dialogue") -> tuple[Corpus, ...]:
+        """Divide the dialogues, as in `train, valid, test = corpus.split(0.8, 0.1, 0.1)`.
 
-        Copies of a dialogue stay together, and who goes where does not depend on the order of the corpus.
+        Args:
+            by: "dialogue" draws at random, and keeps copies together. "user" keeps each user's dialogues together.
+                "time" gives the earliest to the first part.
         """
-        if len(shares) < 2 or not all(share > 0 for share in shares) or abs(sum(shares) - 1) > 1e-6:
-            raise InputError(f"give two or more shares above 0 that add up to 1, such as 0.9, 0.1; not {shares}")
-        lots = [hashlib.blake2b(b"%d:%b" % (seed, mark), digest_size=8).digest() for mark in self.fingerprints()]
-        numbers = np.frombuffer(b"".join(lots), ">u8")
-        ranks = np.searchsorted(np.sort(numbers), numbers)
-        parts = np.searchsorted(np.round(np.cumsum(shares[:-1]) * len(self)), ranks, side="right")
+        splitting.check_split(shares, by)
+        if by == "time":
+            parts = splitting.parts_by_time(self.times, shares)
+        else:
+            marks = splitting.user_marks(self.users, self.fingerprints()) if by == "user" else self.fingerprints()
+            parts = splitting.parts_by_lot(marks, shares, seed)
         return tuple(self.select(np.flatnonzero(parts == part)) for part in range(len(shares)))
 
     def _mention_columns(self, keep: Array) -> dict[str, Any]:
@@ -282,7 +285,12 @@ class Corpus:
         """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""
         if catalog is self.catalog:
             return self
-        return self.with_ids(self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name)
+        moved = self.with_ids(self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name)
+        if not len(self.feedback.ids):
+            return moved
+        feedback = self.feedback._replace(ids=self.catalog.translate(self.feedback.ids, catalog))
+        lost = Counter(feedback_note(kind, UNKNOWN_ITEM) for kind in feedback.kinds[feedback.ids < 0].tolist())
+        return replace(moved, feedback=feedback.take(feedback.ids >= 0).distinct(), notes=self.notes + lost)
 
     def with_ids(self, ids: Array, catalog: Catalog, old_name: Callable[[int], str]) -> Corpus:
         """With a new id for each mention. One of -1 drops the mention, and counts it in `unknown` by its old name."""
@@ -319,7 +327,9 @@ class Corpus:
             Mention(None, None, *rest) if start < 0 else Mention(start, end, *rest)
             for start, end, *rest in zip(*(column.tolist() for column in columns.values()), strict=True)
         )
-        return Turn(ROLES[self.roles[index]], self.texts[index], mentions, self.turn_info[index])
+        shown, liked, disliked = self.feedback.at(index)
+        role, text, info = ROLES[self.roles[index]], self.texts[index], self.turn_info[index]
+        return Turn(role, text, mentions, info, shown, liked, disliked, self.logged[index])
 
     def info(self, dialogue: int) -> Mapping[str, Any] | None:
         """What the source knows about a dialogue."""
@@ -335,7 +345,8 @@ class Corpus:
             return self.select(range(len(self))[index])
         index = range(len(self))[index]
         turns = tuple(map(self.turn, range(*self.turn_offsets[index : index + 2])))
-        return Dialogue(turns, self.dialogue_ids[index], self.system_prompts[index], self.info(index))
+        facts = self.users[index], self.times[index], self.tools[index]
+        return Dialogue(turns, self.dialogue_ids[index], self.system_prompts[index], self.info(index), *facts)
 
     def __iter__(self) -> Iterator[Dialogue]:
         return (self[index] for index in range(len(self)))

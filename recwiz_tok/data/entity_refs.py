@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,9 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.names import OWN_IDS, dbpedia, name_key, redial_aliases
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
+
+# Where a file names an entity: in a mention, as feedback or in a tool's result, or perhaps somewhere in a text.
+MENTION, FEEDBACK, IN_TEXT = range(3)
 
 
 class Entity(NamedTuple):
@@ -21,6 +24,7 @@ class Entity(NamedTuple):
     redial: str = ""
     dbpedia: str = ""
     item: bool = True
+    source: int = MENTION
 
     @classmethod
     def named(cls, label: str, item: bool = True) -> Entity:
@@ -40,14 +44,18 @@ class Entity(NamedTuple):
 
 
 def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
-    """Each entity's id in the catalogue, or -1."""
+    """Each mentioned entity's id in the catalogue, or -1."""
     own, redial, uris = (catalog.outside_ids.get(source, {}) for source in (OWN_IDS, "redial", "dbpedia"))
 
     def find(entity: Entity) -> int:
-        name, key, redial_id, uri, _ = entity
+        name, key, redial_id, uri, _, source = entity
+        if source != MENTION:
+            return -1
         if key:
+            if key in own and entity.number is None:
+                return own[key]
             for found in (own.get(key), entity.number):
-                # An id may come from another catalogue, so a name beside it must agree.
+                # A number may come from another catalogue, so a name beside it must agree.
                 if found in catalog.id2entity and (not name or _is_called(catalog, found, name)):
                     return found
         found = redial.get(redial_id)
@@ -100,7 +108,38 @@ def merge_catalogs(catalogs: Iterable[Catalog]) -> Catalog:
     return Catalog(**_catalog_arguments(entities))
 
 
-def _catalog_arguments(entities: Iterable[Entity]) -> dict[str, Any]:
+def _catalog_arguments(entities: Collection[Entity]) -> dict[str, Any]:
+    arguments = _of_mentions(entity for entity in entities if entity.source == MENTION)
+    if unmentioned := [entity for entity in entities if entity.source == FEEDBACK]:
+        written = {entity.number for entity in entities if entity.source == MENTION and entity.number is not None}
+        _add_unmentioned(arguments, unmentioned, written)
+    return arguments
+
+
+def _add_unmentioned(arguments: dict[str, Any], entities: list[Entity], written_ids: set[int]) -> None:
+    """Items that are only shown or liked come last, so that they move no mentioned entity's id."""
+    ids, names, keys = arguments["ids"], arguments["names"], arguments["outside_ids"][OWN_IDS]
+    # A name that was mentioned alone takes the first key that comes with it. Each further key is another entity.
+    keyed = {*keys.values(), *written_ids}
+    by_name = {name_key(name): entity_id for name, entity_id in zip(reversed(names), reversed(ids), strict=True)}
+    for entity in sorted(entities, key=lambda e: (e.id in ("", e.name), not e.name, e)):
+        if entity.id in keys or entity.number in written_ids:
+            continue
+        # A bare string may be a key or a name. A number must be kept as a key, or it would pass for an id.
+        key = entity.id if entity.id != entity.name or entity.number is not None else ""
+        entity_id = by_name.get(name_key(entity.name))
+        if entity_id is None or (key and entity_id in keyed):
+            entity_id = ids[-1] + 1 if ids else 0
+            ids.append(entity_id)
+            names.append(entity.label)
+            arguments["items"].append(entity_id)
+            by_name.setdefault(name_key(entity.label), entity_id)
+        if key:
+            keys[key] = entity_id
+            keyed.add(entity_id)
+
+
+def _of_mentions(entities: Iterable[Entity]) -> dict[str, Any]:
     # Entities with the surest keys go first, so that a bare name joins the entity that has it.
     groups: list[list[Entity]] = []
     group_of: dict[tuple[str, str], list[Entity]] = {}
@@ -137,4 +176,4 @@ def _catalog_arguments(entities: Iterable[Entity]) -> dict[str, Any]:
                 if text:
                     table.setdefault(text, entity_id)
     ids = sorted(names)
-    return {"names": map(names.get, ids), "ids": ids, "aliases": aliases, "outside_ids": outside, "items": items}
+    return {"names": list(map(names.get, ids)), "ids": ids, "aliases": aliases, "outside_ids": outside, "items": items}

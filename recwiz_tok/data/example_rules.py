@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recwiz_tok.checks import check_choice
-from recwiz_tok.data.corpus import SOURCE_ROW, Corpus
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.dialogue import SOURCE_ROW
+from recwiz_tok.data.feedback import DISLIKED, LIKED
 from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners
 
-RULES = ("dialogue", "every-turn", "respond", "recommend", "recommend-new")
+RULES = ("dialogue", "every-turn", "respond", "recommend", "recommend-new", "accepted")
 # These leave no turn out of the input.
 WHOLE_INPUT_RULES = RULES[:2]
+# These give only the turns that have a target.
+TARGET_RULES = RULES[3:]
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ def select_examples(
     targets = Ragged(corpus.entity_ids, corpus.mention_offsets)
     keep = corpus.is_item if items_only else np.ones(corpus.num_mentions, bool)
     targets = targets.where(keep & _not_in_earlier_turns(targets, dialogue) if rule == "recommend-new" else keep)
+    if rule == "accepted":
+        targets = _accepted(corpus, targets, dialogue)
     if distinct:
         targets = targets.distinct()
 
@@ -75,6 +81,23 @@ def select_examples(
     wanted = _file_rows_or(corpus, (corpus.roles == ASSISTANT) & ((turn > first) | openings))
     focus = turn[wanted if rule == "respond" else wanted & (targets.lengths > 0)]
     return Examples(rule, first[focus], focus, focus, targets)
+
+
+def _accepted(corpus: Corpus, mentioned: Ragged, dialogue_of_turn: Array) -> Ragged:
+    """For each turn, the items that it mentions or shows, and that the user likes there or later in the dialogue."""
+    feedback = corpus.feedback.take(corpus.catalog.is_item(corpus.feedback.ids))
+    offered, liked = feedback.take(feedback.kinds != DISLIKED), feedback.take(feedback.kinds == LIKED)
+    turns = np.concatenate([owners(mentioned.offsets), offered.turns])
+    order = np.argsort(turns, kind="stable")
+    offers = Ragged(
+        np.concatenate([mentioned.values, offered.ids])[order],
+        turns[order].searchsorted(np.arange(corpus.num_turns + 1)),
+    ).distinct()
+    likes = zip(dialogue_of_turn[liked.turns].tolist(), liked.ids.tolist(), strict=True)
+    last_liked = dict(zip(likes, liked.turns.tolist(), strict=True))
+    turns = owners(offers.offsets)
+    pairs = zip(dialogue_of_turn[turns].tolist(), offers.values.tolist(), strict=True)
+    return offers.where(np.array([last_liked.get(pair, -1) for pair in pairs], np.int64) >= turns)
 
 
 def _file_rows_or(corpus: Corpus, usual: Array) -> Array:

@@ -1,10 +1,16 @@
-"""Where the bundled sample is."""
+"""Where the bundled samples are."""
 
 from pathlib import Path
 
+from recwiz_tok.checks import check_choice
 
-def sample_folder() -> Path:
-    """The folder with the sample's `dialogues.jsonl`, `catalog.csv` and `entity2id.json`."""
+_FOLDERS = {"films": "sample", "shop": "shop"}
+
+
+def sample_folder(name: str = "films") -> Path:
+    """The folder of the film dialogues, or of the `"shop"` logs. Each has its `catalog.csv`."""
+    check_choice("name", name, _FOLDERS)
     package = Path(__file__).parents[1]
-    # A wheel carries the sample inside the package; a checkout has it at the top.
-    return package / "sample_data" if (package / "sample_data").is_dir() else package.parent / "datasets" / "sample"
+    # A wheel carries the samples inside the package; a checkout has them at the top.
+    root = package / "sample_data" if (package / "sample_data").is_dir() else package.parent / "datasets"
+    return root / _FOLDERS[name]

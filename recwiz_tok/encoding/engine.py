@@ -70,7 +70,7 @@ class Engine:
         self.parts: dict[Any, tuple[Any, Any]] = dict(earlier.parts) if earlier else {}
         # A tokenizer with code of its own has no definition to compare, so its codec is always new.
         codecs = [
-            self._part(number, (own.definition or object(), own.settings.chat_template), own.codec)
+            self._part(number, (own.definition or object(), own.settings.template_texts), own.codec)
             for number, own in enumerate(spec.streams)
         ]
         self.streams = [Stream(n, own.settings, codecs[n]) for n, own in enumerate(spec.streams)]

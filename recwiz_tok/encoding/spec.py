@@ -55,7 +55,7 @@ class StreamSpec(NamedTuple):
     def codec(self) -> Codec:
         if self.definition is None:
             return OwnCallCodec(self.tokenizer, [stream.codec() for stream in self.inside])
-        return Codec(self.definition, self.settings.chat_template)
+        return Codec(self.definition, self.settings.template_texts)
 
 
 class EngineSpec(NamedTuple):

@@ -26,6 +26,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     text_type: int
     pad_type: int
     chat_template: str | None
+    # Where the tokenizer has another template for conversations with tools.
+    tool_template: str | None = None
+
+    @property
+    def template_texts(self) -> str:
+        return (self.chat_template or "") + (self.tool_template or "")
 
 
 def check_name(name: object) -> str:

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from recwiz_tok.data import markup
-from recwiz_tok.data.corpus import Mention
+from recwiz_tok.data.dialogue import Mention
 from recwiz_tok.data.markup import BOS, EOS, GUARD, SEP
 from recwiz_tok.data.roles import split_prefix
 from recwiz_tok.encoding.tags import TagReader

@@ -46,6 +46,13 @@ class WholeExamples(NamedTuple):
     streams: dict[int, Encoded]
 
 
+class Unfit(Exception):
+    """A field found that it can make no row of some examples. The job runs again without them."""
+
+    def __init__(self, examples: Array, reason: str) -> None:
+        self.examples, self.reason = examples, reason
+
+
 @dataclass
 class Job:
     """What a field works from. In `corpus`, typed special tokens are guarded and items are in the recipe's style."""
@@ -62,6 +69,8 @@ class Job:
     whole: WholeExamples | None = None
     # For each stream that has a closed word table, the corpus with the words that its file split it into.
     split_corpora: dict[int, Corpus] = field(default_factory=dict)
+    # For fields that read messages: each turn's text with the gaps between its messages marked.
+    message_texts: Sequence[str] = ()
     # The streams whose `Context` must say where each mention lies.
     placed_streams: set[int] = field(default_factory=set)
     # Work that fields share.
@@ -94,8 +103,12 @@ class Job:
         if self.distinct_entities:
             groups = owners(offsets if self.whole else offsets[self.corpus.turn_offsets])
             rows = rows.where(first_occurrences(groups, self.entity_ids))
-        end = self.examples.focus if self.examples.hides_focus else self.examples.end
-        return Windows.of(rows) if self.whole else Windows.over(rows, self.examples.first, end)
+        return Windows.of(rows) if self.whole else self.over_input(rows)
+
+    def over_input(self, by_turn: Ragged) -> Windows:
+        """For each example, the entities of its input's turns."""
+        examples = self.examples
+        return Windows.over(by_turn, examples.first, examples.focus if examples.hides_focus else examples.end)
 
     def latest_mentions(self) -> Windows:
         """Those that `max_entities` keeps."""
@@ -120,6 +133,8 @@ class Field(Declaration, frozen=True, tag=str.lower, forbid_unknown_fields=True)
     refuses: ClassVar[tuple[str, ...]] = ()
     # Whether it needs to know which tokens of its stream's `Context` each mention is.
     needs_places: ClassVar[bool] = False
+    # Whether it reads a turn's calls, results and reasoning, and not only its text.
+    reads_messages: ClassVar[bool] = False
 
     def keys(self, prefix: str) -> list[str]:
         """The keys that it is sure to give, so that a recipe can refuse a clash. `prefix` is its stream's."""

@@ -1,7 +1,7 @@
 """Dialogues under a model's chat template, with labels on the assistant's words alone; or as plain messages."""
 
-import json
 from collections.abc import Sequence
+from itertools import compress, count
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +10,18 @@ from recwiz_tok.checks import Index
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import Examples
 from recwiz_tok.data.markup import unescape
+from recwiz_tok.data.messages import is_learnt
 from recwiz_tok.data.roles import ASSISTANT, ROLES, USER
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields.base import Field, Job, register_field
-from recwiz_tok.fields.chat_rows import ChatRows, no_room, system_prompts
-from recwiz_tok.ragged import IGNORED, Array, Frame, offsets_of
+from recwiz_tok.fields.base import Field, Job, Unfit, register_field
+from recwiz_tok.fields.chat_fit import cut_answers, fit, shortened_question
+from recwiz_tok.fields.chat_rows import ChatRows, Rows, system_prompts
+from recwiz_tok.ragged import Array, Frame, offsets_of, owners
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
 from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.shape import Shape
+
+_NOTHING_TO_LEARN = "dropped: no assistant turn to learn from"
 
 
 @register_field
@@ -25,6 +29,7 @@ class Chat(Field, frozen=True):
     """`input_ids`, `attention_mask` and `labels`; for a `prompt`, left-padded ids that end where the answer begins."""
 
     refuses: ClassVar[tuple[str, ...]] = ("return_entity_spans",)
+    reads_messages: ClassVar[bool] = True
 
     prompt: bool = False
     # For the dialogues that have none of their own.
@@ -37,42 +42,80 @@ class Chat(Field, frozen=True):
         return [f"{prefix}input_ids", *["labels"] * (not self.prompt)]
 
     def usable(self, corpus: Corpus, examples: Examples) -> tuple[Array, str] | None:
-        last = corpus.roles[examples.end - 1]
-        if self.prompt or examples.has_response:
-            return (last == USER) & (examples.end > examples.first), "dropped: the last turn is not the user's"
-        earlier = (examples.rule == "dialogue") & (examples.end - examples.first > 1)
-        return (last == ASSISTANT) | earlier, "dropped: no assistant turn to learn from"
+        if self.prompt:
+            return _ends_with_a_question(corpus, examples), "dropped: the last turn is not the user's"
+        learnable = offsets_of(_has_something_to_learn(corpus))
+        start = examples.first if examples.rule == "dialogue" else examples.focus
+        return learnable[examples.focus + 1] > learnable[start], _NOTHING_TO_LEARN
 
     def columns(self, job: Job) -> Sequence[Column]:
         stream, examples = job.stream(self.stream), job.examples
         generate = self.prompt or job.generating
-        if generate and (job.corpus.roles[examples.end - 1] != USER).any():
-            raise InputError("a prompt must end with the user's turn; use examples='respond' or a recommend rule")
+        if generate and not _ends_with_a_question(job.corpus, examples).all():
+            raise InputError(
+                "a prompt must end with the user's turn or a tool's result; use examples='respond' or a recommend rule"
+            )
         shape = Shape(stream, job.options, frame=Frame())
         shape.end_with((), extra=0, left=generate and job.options.padding_side != "right")
-        rows = ChatRows(job, stream, self.system_prompt, json.dumps(self.template_options or {}), generate=generate)
+        rows = ChatRows(job, stream, self.system_prompt, self.template_options, generate=generate)
         first, end = examples.first.copy(), examples.end + (examples.has_response and not generate)
+        for row in np.flatnonzero(first == end).tolist():
+            first[row] = rows.add_turn("", like=first[row])
+            end[row] = first[row] + 1
 
-        if (limit := shape.max_length) is not None:
-            if not shape.keeps_last:
-                raise InputError("a chat row loses its oldest turns; leave truncation_side as 'left'")
-            # A turn takes a token at least, so this changes no result, and it bounds the work on a long dialogue.
-            first = np.maximum(first, end - limit - 2)
-        ids, labels = rows.encode(first, end)
-        if limit is not None and len(long := np.flatnonzero(ids.totals() > limit)):
-            job.notes[f"truncated: rows over {limit} tokens lost their oldest turns"] += len(long)
-            first[long], end[long] = rows.fit(first[long], end[long], limit)
-            ids, labels = rows.encode(first, end)
-            if labels is not None:
-                excess = np.maximum(ids.totals() - limit, 0)
-                job.count(f"truncated: answers over {limit} tokens lost their end", excess)
-                ids.lengths[:, -1] -= excess
-                labels.lengths[:, -1] -= excess
-                learnable = offsets_of(labels.values != IGNORED)
-                starts = labels.starts[:, -1]
-                if (learnable[starts + labels.lengths[:, -1]] == learnable[starts]).any():
-                    raise no_room(limit)
-        return [shape.column(ids)] if labels is None else [shape.column(ids), shape.labels(labels, Frame())]
+        if shape.max_length is None:
+            encoded = rows.encode(first, end)
+        elif shape.keeps_last:
+            encoded = _within_limit(job, rows, first, end, shape.max_length)
+        else:
+            raise InputError("a chat row loses its oldest turns; leave truncation_side as 'left'")
+        rows.count_losses(encoded, first, job.notes)
+        if encoded.labels is None:
+            return [shape.column(encoded.ids)]
+        if (is_empty := np.array([not piece.answers for piece in encoded.written], bool)).any():
+            raise Unfit(is_empty, _NOTHING_TO_LEARN)
+        return [shape.column(encoded.ids), shape.labels(encoded.labels, Frame())]
+
+
+def _has_something_to_learn(corpus: Corpus) -> Array:
+    learnable = corpus.roles == ASSISTANT
+    for turn in compress(count(), corpus.logged):
+        learnable[turn] = any(map(is_learnt, corpus.logged[turn]))
+    return learnable
+
+
+def _ends_with_a_question(corpus: Corpus, examples: Examples) -> Array:
+    """Whether the assistant is to speak next: after the user, after a tool's result, or first of all."""
+    waits = corpus.roles == USER
+    for turn in compress(count(), corpus.logged):
+        waits[turn] = corpus.logged[turn][-1]["role"] != "assistant"
+    return waits[examples.end - 1] | (examples.end == examples.first)
+
+
+def _within_limit(job: Job, rows: ChatRows, first: Array, end: Array, limit: int) -> Rows:
+    """This moves `first` and `end` to the turns that stay."""
+    # A turn takes a token at least, so this changes no result, and it bounds the work on a long dialogue.
+    np.maximum(first, end - limit - 2, out=first)
+    encoded = rows.encode(first, end)
+    if not len(long := np.flatnonzero(encoded.ids.totals() > limit)):
+        return encoded
+    job.notes[f"truncated: rows over {limit} tokens lost their oldest turns"] += len(long)
+    if not rows.goal.generate:
+        # The turns after the last answer that is learnt teach nothing.
+        answers = np.flatnonzero(_has_something_to_learn(job.corpus))
+        end[long] = answers[answers.searchsorted(end[long]) - 1] + 1
+        first[long] = np.minimum(first[long], end[long] - 1)
+    first[long] = fit(rows, first[long], end[long], limit)
+    encoded = rows.encode(first, end)
+    if not rows.goal.generate:
+        job.count(f"truncated: answers over {limit} tokens lost their end", cut_answers(rows, encoded, end, limit))
+        return encoded
+    is_result = np.array([rows.roles[turn] == ASSISTANT for turn in first.tolist()]) & (end - first == 1)
+    too_long = np.flatnonzero((encoded.ids.totals() > limit) | (is_result & np.isin(np.arange(len(first)), long)))
+    for row in too_long.tolist():
+        first[row] = shortened_question(rows, int(first[row]), limit, job.notes)
+        end[row] = first[row] + 1
+    return rows.encode(first, end) if len(too_long) else encoded
 
 
 @register_field
@@ -87,7 +130,12 @@ class Messages(Field, frozen=True):
         corpus, examples = job.corpus, job.examples
         speakers = map(ROLES.__getitem__, corpus.roles.tolist())
         turns = json_rows([{"role": r, "content": unescape(t)} for r, t in zip(speakers, corpus.texts, strict=True)])
-        prompts = list(map(system_prompts(job, self.system_prompt).__getitem__, examples.first.tolist()))
+        prompts = list(
+            map(
+                system_prompts(job, self.system_prompt).__getitem__,
+                owners(corpus.turn_offsets)[examples.first].tolist(),
+            )
+        )
         numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(prompts))}
         rows = np.array([numbers[prompt] for prompt in prompts], np.int64)
         systems = json_rows([{"role": "system", "content": unescape(prompt or "")} for prompt in numbers])

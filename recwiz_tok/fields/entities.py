@@ -6,8 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from recwiz_tok.checks import Positive
+from recwiz_tok.data.feedback import DISLIKED, LIKED
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Field, Job, register_field
+from recwiz_tok.ragged import first_occurrences, owners
 from recwiz_tok.tensors.columns import Column, Scalars, Sequences, Windows
 from recwiz_tok.tensors.outputs import Output
 from recwiz_tok.tensors.shape import truncate
@@ -41,6 +43,23 @@ def multi_hot(key: str, ids: Windows, job: Job, rows: int | None) -> Sequences:
     if rows is not None and catalog.ids.max(initial=-1) >= rows:
         raise InputError(f"{key} has {rows:,} rows, but the catalogue has ids up to {catalog.ids.max():,}")
     return Sequences(key, ids, Output(pad=catalog.pad_id, hot=rows or catalog.num_entities))
+
+
+@register_field
+class Feedback(Field, frozen=True):
+    """The ids of the entities that the user has liked and disliked in the input's turns, in order."""
+
+    liked_key: str = "liked"
+    disliked_key: str = "disliked"
+
+    def columns(self, job: Job) -> Sequence[Column]:
+        corpus, columns = job.corpus, list[Column]()
+        for key, kind in ((self.liked_key, LIKED), (self.disliked_key, DISLIKED)):
+            by_turn = corpus.feedback.by_turn(kind, corpus.num_turns)
+            dialogues = owners(by_turn.offsets[corpus.turn_offsets])
+            windows = job.over_input(by_turn.where(first_occurrences(dialogues, by_turn.values)))
+            columns.append(Sequences(key, windows, Output("entities", pad=corpus.catalog.pad_id)))
+        return columns
 
 
 @register_field

@@ -68,7 +68,7 @@ def tagged_turns(corpus: Corpus, engine: Engine) -> list[str]:
     table, tagged = engine.catalog.entity2id, list(corpus.texts)
     risky = set(engine.guard.rows_to_guard(corpus.texts))
     for number in risky.union(owners(corpus.mention_offsets).tolist()):
-        _, text, mentions, _ = corpus.turn(number)
+        _, text, mentions, *_ = corpus.turn(number)
         spans = [(m.start, m.end) if m.start is not None and m.end else (len(text),) * 2 for m in mentions]
         parts = markup.cut(text, spans)
         named = zip(parts[1::2], mentions, strict=True)

@@ -8,7 +8,8 @@ from itertools import accumulate
 import msgspec
 
 from recwiz_tok.caches import Memo
-from recwiz_tok.data.corpus import SPLIT_WORDS, Corpus
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.dialogue import SPLIT_WORDS
 from recwiz_tok.data.markup import SPLIT, WORD_GAP, unescape
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.errors import InputError

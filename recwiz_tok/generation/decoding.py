@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from recwiz_tok.data.corpus import Mention, Turn
+from recwiz_tok.data.dialogue import Mention, Turn
 from recwiz_tok.encoding.tags import TagReader
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking import Linker

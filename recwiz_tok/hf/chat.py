@@ -1,25 +1,32 @@
 """`apply_chat_template` for messages with tags, with an assistant mask that is right for any template."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+from transformers.utils.chat_template_utils import get_json_schema
 
+from recwiz_tok.caches import Once
+from recwiz_tok.chat.answers import AnswerFinder
+from recwiz_tok.chat.sandbox import GENERATION_TAG
+from recwiz_tok.chat.template import ChatTemplate
 from recwiz_tok.compat.transformers import generation_ranges
 from recwiz_tok.data import markup
+from recwiz_tok.data.messages import Message, with_strings_changed
 from recwiz_tok.encoding.backends.base import CharRanges
 from recwiz_tok.encoding.engine import Engine, Written, encode_written
+from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import covered
-from recwiz_tok.fields.chat_answers import PLACEHOLDER, AnswerFinder, align, glue_of
-from recwiz_tok.fields.chat_sandbox import GENERATION_TAG
 from recwiz_tok.hf.results import Plan
 from recwiz_tok.ragged import Ragged
 from recwiz_tok.tensors.columns import Sequences, Windows
 from recwiz_tok.tensors.outputs import ENTITIES
 
-Conversation = list[dict[str, Any]]
+Conversation = list[Message]
+_NOT_VARIABLES = ("chat_template", "add_generation_prompt", "continue_final_message")
 
 
 class _Spoken(NamedTuple):
@@ -29,17 +36,6 @@ class _Spoken(NamedTuple):
     message: int
     holder: dict[str, Any]
     key: str
-
-
-def with_strings_changed(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of messages, tools or anything else that a template reads."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, Mapping):
-        return {key: with_strings_changed(inner, change) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [with_strings_changed(inner, change) for inner in value]
-    return with_strings_changed(value.messages, change) if hasattr(value, "messages") else value
 
 
 def _sanitized(engine: Engine, text: str) -> str:
@@ -71,23 +67,41 @@ def _untag(engine: Engine, conversations: list[Conversation]) -> Ragged:
     return Ragged(parsed.entities.values, parsed.entities.offsets[bounds])
 
 
-def _answers(
-    primary: Any, finder: AnswerFinder, options: dict[str, Any], messages: Conversation, text: str
-) -> list[tuple[int, int]]:
-    """The characters of each assistant message, with its end-of-turn token."""
-    try:
-        if not all(isinstance(message.get("content"), str) and not message.get("tool_calls") for message in messages):
-            raise InputError("without {% generation %} in the template, an assistant mask needs messages of plain text")
-        # A system prompt may be moved by the template, so it stays part of the glue.
-        spoken = [message for message in messages if message["role"] != "system"]
-        blanks = [m if m["role"] == "system" else m | {"content": PLACEHOLDER} for m in messages]
-        glue = glue_of(primary.apply_chat_template(blanks, tokenize=False, **options), len(spoken))
-        bounds = align(text, glue, [message["content"] for message in spoken])
-        return finder.ranges(glue, bounds, [at for at, message in enumerate(spoken) if message["role"] == "assistant"])
-    except InputError:
-        if not GENERATION_TAG.search(primary.get_chat_template(options.get("chat_template"), options.get("tools"))):
-            raise
-        return generation_ranges(primary, messages, options)
+class _Masks:
+    """Finds the assistant's characters under one call's options."""
+
+    def __init__(self, stream: Stream, primary: Any, options: dict[str, Any]) -> None:
+        self._primary, self._options = primary, options
+        self._source = primary.get_chat_template(options.get("chat_template"), options.get("tools"))
+        variables = {name: value for name, value in options.items() if name not in _NOT_VARIABLES}
+        if tools := options.get("tools"):
+            variables["tools"] = [tool if isinstance(tool, Mapping) else get_json_schema(tool) for tool in tools]
+        variables = primary.special_tokens_map | variables
+        # Compiling a template and probing it cost more than a call, so later calls take both over.
+        self._template, self._finders = stream.codec.once(
+            (self._source, repr(variables)),
+            lambda: (ChatTemplate(self._source, variables, stream.codec.controls), Once()),
+        )
+
+    def _finder(self, prompts: Conversation) -> AnswerFinder:
+        template = self._template
+
+        def render(messages: Sequence[Message], generate: bool) -> str:
+            return template.run(template.adapted([*prompts, *messages]), generate)
+
+        return self._finders(repr(prompts), lambda: AnswerFinder(render, template.controls, template.eos))
+
+    def __call__(self, messages: Conversation, text: str) -> list[tuple[int, int]]:
+        # A template may move the system prompt, so it is not looked for.
+        prompts = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
+        try:
+            finder, generate = self._finder(prompts), self._options.get("add_generation_prompt")
+            answers = finder.find(messages[len(prompts) :], text, generate=bool(generate))
+        except InputError:
+            if not GENERATION_TAG.search(self._source):
+                raise
+            return generation_ranges(self._primary, messages, self._options)
+        return answers.ranges
 
 
 def apply_chat_template(
@@ -121,14 +135,7 @@ def apply_chat_template(
     out: dict[str, Any] = {}
     shape, answers = plan.shapes[0], None
     if return_assistant_tokens_mask:
-
-        def render(messages: Conversation, generate: bool) -> str:
-            return primary.apply_chat_template(
-                messages, tokenize=False, **options | {"add_generation_prompt": generate}
-            )
-
-        finder = AnswerFinder(render, stream.codec.controls)
-        answers = CharRanges.of(list(map(partial(_answers, primary, finder, options), conversations, texts)))
+        answers = CharRanges.of(list(map(_Masks(stream, primary, options), conversations, texts)))
     tokens, spans = encoded = encode_written(stream, Written(texts, answers))
     plan.add_stream(shape, encoded, None, out)
     if spans is not None:

@@ -15,7 +15,8 @@ from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 from recwiz_tok.audit.tokens import View, view_of, view_of_text
 from recwiz_tok.compat.transformers import encoding_of
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Dialogue, Turn
+from recwiz_tok.data.dialogue import Dialogue, Turn
+from recwiz_tok.data.messages import with_strings_changed
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS, TokenizerOptions
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf import chat, loading, saving
@@ -222,7 +223,7 @@ class BaseTokenizer(Hooks, Forwarding):
         engine = self._caller().engine
         if kwargs.pop("tokenize", True):
             return chat.apply_chat_template(engine, innermost(primary), conversation, **kwargs)
-        conversation = chat.with_strings_changed(conversation, engine.guard.escaped)
+        conversation = with_strings_changed(conversation, engine.guard.escaped)
         return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
 
     def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
@@ -306,19 +307,26 @@ class BaseTokenizer(Hooks, Forwarding):
         pipeline = self.pipeline(**options)
         return Prepared.of(pipeline.run(pipeline.source_of(dialogues)))
 
-    def encode_dialogue(self, dialogue: Any, *, return_tensors: str | None = None, **options: Any) -> Any:
+    def encode_dialogue(
+        self, dialogue: Any, *, tools: Any = None, return_tensors: str | None = None, **options: Any
+    ) -> Any:
         """The inputs for the assistant's next turn, as a batch of one, exactly as `prepare` would give them.
 
         Args:
-            dialogue: A `Dialogue`, its `Turn`s, tagged turns, or messages with a role and content.
+            dialogue: A `Dialogue`, its `Turn`s, tagged turns, messages, or a log's record with `messages` and `tools`.
         """
         if isinstance(dialogue, str) or {"examples", "one_row_per_target"} & options.keys():
             raise InputError("encode_dialogue takes a list of turns, and makes one example of it; see prepare")
-        if not isinstance(dialogue, Dialogue) and dialogue and isinstance(dialogue[0], Turn):
-            dialogue = Dialogue(list(dialogue))
-        is_chat = not isinstance(dialogue, Dialogue) and dialogue and isinstance(dialogue[0], Mapping)
+        if not isinstance(dialogue, Dialogue | Mapping) and dialogue and isinstance(dialogue[0], Turn | Mapping):
+            dialogue = Dialogue(list(dialogue)) if isinstance(dialogue[0], Turn) else {"messages": dialogue}
+        if tools is not None:
+            if not isinstance(dialogue, Dialogue | Mapping):
+                raise InputError("tools= goes with messages or turns, not with tagged text")
+            dialogue = (
+                dialogue._replace(tools=tools) if isinstance(dialogue, Dialogue) else {**dialogue, "tools": tools}
+            )
         pipeline = self.pipeline(**options)
-        shard = pipeline.run(pipeline.source_of([{"messages": dialogue} if is_chat else dialogue]), live=True)
+        shard = pipeline.run(pipeline.source_of([dialogue]), live=True)
         return encoding_of(Prepared.of(shard).batches(1, return_tensors=return_tensors)[0])
 
     def collator(self, return_tensors: str | None = "pt", **options: Any) -> Collator:

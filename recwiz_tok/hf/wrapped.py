@@ -139,6 +139,7 @@ def _settings(tokenizer: Any, name: str, prefix: str) -> Settings:
         text_type=types[start] if probe else 0,
         pad_type=tokenizer.pad_token_type_id,
         chat_template=template.get("default") if isinstance(template, dict) else template,
+        tool_template=template.get("tool_use") if isinstance(template, dict) else None,
     )
 
 

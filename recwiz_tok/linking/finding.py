@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, repeat
 
-from recwiz_tok.data.corpus import Mention
+from recwiz_tok.data.dialogue import Mention
 from recwiz_tok.linking.disambiguate import choose, end_of
 from recwiz_tok.linking.features import Evidence
 from recwiz_tok.linking.index import START_LENGTH, NameIndex

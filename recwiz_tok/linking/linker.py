@@ -8,7 +8,8 @@ from typing import Any
 
 from recwiz_tok.checks import check_whole
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Mention, mention_columns
+from recwiz_tok.data.corpus import Corpus, mention_columns
+from recwiz_tok.data.dialogue import Mention
 from recwiz_tok.errors import InputError
 from recwiz_tok.linking.answers import list_entries, listed_titles
 from recwiz_tok.linking.finding import Finder

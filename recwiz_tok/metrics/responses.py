@@ -9,7 +9,7 @@ import numpy as np
 
 from recwiz_tok.checks import check_choice
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Turn
+from recwiz_tok.data.dialogue import Turn
 from recwiz_tok.errors import InputError
 
 _ORDERS = range(1, 5)

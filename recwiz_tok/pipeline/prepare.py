@@ -10,20 +10,24 @@ import numpy as np
 
 from recwiz_tok.checks import check_choice, check_names
 from recwiz_tok.data.corpus import Corpus
-from recwiz_tok.data.example_rules import RULES, WHOLE_INPUT_RULES, Examples, select_examples
+from recwiz_tok.data.example_rules import RULES, TARGET_RULES, WHOLE_INPUT_RULES, Examples, select_examples
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields import Context, Entities, Job, model_text
-from recwiz_tok.fields.base import columns_of
+from recwiz_tok.fields.base import Unfit, columns_of
+from recwiz_tok.fields.chat_turns import with_gaps, without_gaps
 from recwiz_tok.fields.entities import target_column
 from recwiz_tok.fields.split_text import as_split
 from recwiz_tok.pipeline.kgsf_mentions import found_by_kgsf, with_only
+from recwiz_tok.pipeline.speech import without_silent_turns
 from recwiz_tok.pipeline.turns import LinkedTurns, Tagged
 from recwiz_tok.pipeline.whole_examples import OwnCall, whole_columns
+from recwiz_tok.prepared.origins import Origins
 from recwiz_tok.prepared.shard import Shard, Summary
-from recwiz_tok.ragged import Ragged
+from recwiz_tok.ragged import Array, Ragged
 from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes.recipe import Recipe, default_recipe
+from recwiz_tok.tensors.columns import Column
 from recwiz_tok.tensors.options import Options
 
 _EXAMPLE_OPTIONS = ("examples", "one_row_per_target", "for_generation")
@@ -76,20 +80,23 @@ class Pipeline:
         has_targets &= not live
         as_strings = recipe.is_strings and bool(self.own_call or any(engine.overrides))
 
+        notes: Counter[str] = Counter()
+        given, turn_numbers, has_gaps = source, None, False
+        if isinstance(source, Corpus) and any(source.logged):
+            if has_gaps := any(field.reads_messages for field in recipe.fields):
+                source = with_gaps(source)
+            else:
+                notes["turns of which this recipe reads only the speech"] = sum(map(bool, source.logged))
+                source, turn_numbers = without_silent_turns(source)
         turns = LinkedTurns(source, engine, merges=bool(self.recipe), needs_roles=rule not in WHOLE_INPUT_RULES)
         # Hooks that are given whole examples may not expect a single turn, so they get one only to find targets.
         placed = bool(self.recipe) or self.options.return_entity_spans
         plain = turns.parsed(placed=placed, with_hooks=has_targets or not as_strings)
-        corpus, notes = model_text.styled(plain, engine), Counter(plain.notes)
-        split = {n: as_split(plain, corpus, engine) for n, source in enumerate(recipe.tokenizers) if source.closed}
-        if recipe.kgsf_mentions:
-            found = found_by_kgsf(plain, notes)
-            corpus, split = with_only(corpus, found), {number: with_only(own, found) for number, own in split.items()}
-        examples = _next_turns(corpus) if live else _examples(corpus, recipe, rule, one_row, notes)
-
+        notes += plain.notes
+        corpus, split = _as_the_model_reads(plain, recipe, engine, notes)
         job = Job(
-            corpus,
-            examples,
+            without_gaps(corpus) if has_gaps else corpus,
+            _next_turns(corpus) if live else _examples(corpus, recipe, rule, one_row, notes),
             engine,
             self.options,
             distinct_entities=recipe.distinct_entities,
@@ -97,11 +104,13 @@ class Pipeline:
             may_have_markers=turns.was_tagged or any(engine.overrides),
             notes=notes,
             split_corpora=split,
+            message_texts=corpus.texts,
             placed_streams={field.stream for field in recipe.fields if field.needs_places},
         )
-        columns = whole_columns(job, turns, recipe, self.own_call) if as_strings else columns_of(job, recipe.fields)
+        columns = whole_columns(job, turns, recipe, self.own_call) if as_strings else _fitting_columns(job, recipe)
         columns += [target_column(job)] if has_targets else []
 
+        examples, notes = job.examples, job.notes
         mentions, unknown = corpus.num_mentions, corpus.unknown
         if turns.was_tagged and plain is turns.corpus:
             mentions, unknown = turns.counts(next(f for f in recipe.fields if isinstance(f, Context)))
@@ -109,13 +118,16 @@ class Pipeline:
         if self.recipe:
             job.count("mentions with no span: they give ids, but are not masked or rewritten", corpus.starts < 0)
         summary = Summary(len(corpus), corpus.num_turns, mentions, dict(+notes), unknown)
-        return Shard(len(examples), [column.compact() for column in columns], summary, engine.fingerprint)
+        origins = (
+            None if live else _origins(given if isinstance(given, Corpus) else corpus, examples.focus, turn_numbers)
+        )
+        return Shard(len(examples), [column.compact() for column in columns], summary, engine.fingerprint, origins)
 
     def _rule(self, recipe: Recipe) -> tuple[str, bool, bool]:
         """The example rule, whether each target gets a row, and whether there are targets."""
         rule, one_row = self.examples or recipe.examples, self.one_row_per_target
         check_choice("examples", rule, RULES)
-        recommends, sees_all = rule.startswith("recommend"), rule in WHOLE_INPUT_RULES
+        recommends, sees_all = rule in TARGET_RULES, rule in WHOLE_INPUT_RULES
         is_own = recipe.one_row_per_target and rule == recipe.examples
         if one_row is None:
             # Under another rule, the recipe's default would drop every row that has no target.
@@ -123,6 +135,36 @@ class Pipeline:
         if one_row and sees_all and not is_own:
             raise InputError(f"under examples={rule!r} the targets would be in the input; use a recommend rule")
         return rule, one_row, one_row or recommends or (recipe.always_targets and not sees_all)
+
+
+def _as_the_model_reads(
+    plain: Corpus, recipe: Recipe, engine: Engine, notes: Counter[str]
+) -> tuple[Corpus, dict[int, Corpus]]:
+    """The corpus with its items in the recipe's style; and, by stream, as each closed word table reads it."""
+    corpus = model_text.styled(plain, engine)
+    split = {n: as_split(plain, corpus, engine) for n, source in enumerate(recipe.tokenizers) if source.closed}
+    if not recipe.kgsf_mentions:
+        return corpus, split
+    found = found_by_kgsf(plain, notes)
+    return with_only(corpus, found), {number: with_only(own, found) for number, own in split.items()}
+
+
+def _fitting_columns(job: Job, recipe: Recipe) -> list[Column]:
+    """The fields' columns. This takes out of the job any examples that a field can make no row of."""
+    while True:
+        notes = job.notes.copy()
+        try:
+            return columns_of(job, recipe.fields)
+        except Unfit as unfit:
+            job.examples, job.notes = job.examples.take(~unfit.examples), notes
+            job.count(unfit.reason, unfit.examples)
+
+
+def _origins(corpus: Corpus, focus: Array, turn_numbers: Array | None) -> Origins:
+    """`turn_numbers` gives each turn's number in `corpus`, if the examples are of a corpus with fewer."""
+    turns = focus if turn_numbers is None else turn_numbers[focus]
+    dialogues = corpus.turn_offsets.searchsorted(turns, "right") - 1
+    return Origins.of(corpus.dialogue_ids, dialogues, turns - corpus.turn_offsets[dialogues])
 
 
 def _next_turns(corpus: Corpus) -> Examples:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from recwiz_tok.encoding.engine import Encoded, Written
 from recwiz_tok.errors import InputError
-from recwiz_tok.fields import Context, Entities, Job
+from recwiz_tok.fields import Context, Job
 from recwiz_tok.fields.base import WholeExamples, columns_of
 from recwiz_tok.pipeline.turns import LinkedTurns
 from recwiz_tok.ragged import Array, Ragged, ranges
@@ -50,7 +50,9 @@ def whole_columns(job: Job, turns: LinkedTurns, recipe: Recipe, own_call: OwnCal
     kept = job.latest_mentions()
     chosen = kept.values[ranges(kept.starts, kept.lengths)]
     written = [_only(stream, chosen) for stream in streams.values()]
-    return own_call(written, job.options, job.notes) + columns_of(job, [Entities()])
+    return own_call(written, job.options, job.notes) + columns_of(
+        job, [field for field in recipe.fields if not isinstance(field, Context)]
+    )
 
 
 def _places_of_start(start: Ragged, rows: Ragged) -> Array:

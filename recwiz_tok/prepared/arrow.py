@@ -1,11 +1,12 @@
 """Blocks as Arrow tables of unpadded rows, for `datasets`, Parquet and Ray."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from recwiz_tok.prepared.origins import Origin
 from recwiz_tok.ragged import Array, offsets_of
 from recwiz_tok.tensors.batch import Padded, cutter
 
@@ -42,3 +43,8 @@ def to_table(blocks: Mapping[str, Padded], rows: int) -> Any:
             cut = cutter(needed, range(rows + 1), np.asarray, nested=False)
             columns[key] = _nested([cut(row)[key][0] for row in range(rows)], like)
     return pa.table(columns)
+
+
+def with_origins(table: Any, origins: Sequence[Origin]) -> Any:
+    table = table.append_column("dialogue_id", pa.array([str(dialogue) for dialogue, _ in origins], pa.string()))
+    return table.append_column("turn", pa.array([turn for _, turn in origins], pa.int64()))

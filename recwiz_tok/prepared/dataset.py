@@ -20,6 +20,7 @@ from recwiz_tok.files.atomic import staged
 from recwiz_tok.files.remote import is_url, locate
 from recwiz_tok.prepared.batches import Batches
 from recwiz_tok.prepared.collator import Collator, LazyRow, Selection, collate_for_torch
+from recwiz_tok.prepared.origins import Origin
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARDS, ShardEntry, StoredShards, StoreManifest, read_manifest
 from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, open_destination
@@ -38,6 +39,7 @@ class Prepared:
     def __init__(self, manifest: StoreManifest, shards: Sequence[Shard] | StoredShards) -> None:
         self._manifest, self._shards = manifest, shards
         self.shard_offsets = offsets_of([entry.rows for entry in manifest.shards])
+        self._earlier_dialogues = offsets_of([entry.dialogues for entry in manifest.shards])
         self._length = int(self.shard_offsets[-1])
         widest = max((entry.widest for entry in manifest.shards), default=1)
         # Each shard in a gather has a fixed cost, which larger blocks spread.
@@ -93,6 +95,23 @@ class Prepared:
         home = int(np.searchsorted(self.shard_offsets, row, "right")) - 1
         columns = [column for column in self._shards[home].columns if isinstance(column, Sequences)]
         return {column.key: column.truncated(row - int(self.shard_offsets[home])) for column in columns}
+
+    def origin(self, index: int) -> Origin:
+        """An example's dialogue, and the number in it of the turn to predict or else of the input's last turn.
+
+        The dialogue is its id or, if it has none, its number in the corpus.
+        """
+        return self._origins(self._select([index]).indices)[0]
+
+    def _origins(self, rows: Array) -> list[Origin]:
+        """For rows in rising order."""
+        homes = np.searchsorted(self.shard_offsets, rows, "right") - 1
+        found: list[Origin] = []
+        for home in np.unique(homes).tolist():
+            if (origins := self._shards[home].origins) is None:
+                raise StoreError("this data was prepared before rows knew their origin; prepare it again")
+            found += origins.at(rows[homes == home] - self.shard_offsets[home], int(self._earlier_dialogues[home]))
+        return found
 
     def _select(self, indices: Sequence[int]) -> Selection:
         rows = np.fromiter(map(operator.index, indices), np.int64, len(indices))
@@ -158,31 +177,32 @@ class Prepared:
         """A `collate_fn` for these examples, or for rows of `to_dataset()`."""
         return Collator(self._manifest.outputs, return_tensors)
 
-    def _tables(self) -> Iterator[Any]:
-        from recwiz_tok.prepared.arrow import to_table
+    def _tables(self, origin: bool) -> Iterator[Any]:
+        from recwiz_tok.prepared.arrow import to_table, with_origins
 
         for start in range(0, max(len(self), 1), self.block_rows):
             rows = np.arange(start, min(start + self.block_rows, len(self)))
-            yield to_table(self.gather(rows), len(rows))
+            table = to_table(self.gather(rows), len(rows))
+            yield with_origins(table, self._origins(rows)) if origin else table
 
-    def to_arrow(self) -> Any:
-        """Every example as a row of a `pyarrow.Table`."""
+    def to_arrow(self, *, origin: bool = False) -> Any:
+        """Every example as a row of a `pyarrow.Table`. `origin` adds the columns `dialogue_id` and `turn`."""
         import pyarrow
 
-        return pyarrow.concat_tables(self._tables(), promote_options="default")
+        return pyarrow.concat_tables(self._tables(origin), promote_options="default")
 
-    def to_dataset(self) -> Any:
+    def to_dataset(self, *, origin: bool = False) -> Any:
         """Every example as a row of a `datasets.Dataset`, in memory. For large data, use `to_parquet`."""
         try:
             from datasets import Dataset
         except ImportError:
             raise InputError("to_dataset needs the datasets library; install it, or use to_parquet") from None
-        return Dataset(self.to_arrow())
+        return Dataset(self.to_arrow(origin=origin))
 
-    def to_parquet(self, path: str | os.PathLike[str]) -> None:
+    def to_parquet(self, path: str | os.PathLike[str], *, origin: bool = False) -> None:
         from pyarrow.parquet import ParquetWriter
 
-        tables = self._tables()
+        tables = self._tables(origin)
         first = next(tables)
         with staged(path) as scratch, ParquetWriter(scratch, first.schema) as writer:
             writer.write_table(first)

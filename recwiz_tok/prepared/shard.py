@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 
 from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.prepared.origins import Origins
 from recwiz_tok.ragged import Array
 from recwiz_tok.tensors.batch import Padded
 from recwiz_tok.tensors.columns import Column, Grid, Sequences
@@ -51,6 +52,8 @@ class Shard(msgspec.Struct):
     columns: list[Column]
     summary: Summary
     made_by: str
+    # A shard of version 1 has none.
+    origins: Origins | None = None
 
     def __post_init__(self) -> None:
         keys = Counter(key for column in self.columns for key in column.outputs())

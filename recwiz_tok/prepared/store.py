@@ -26,6 +26,7 @@ class ShardEntry(msgspec.Struct, frozen=True):
     file: str = ""
     size: int = 0
     checksum: str = ""
+    dialogues: int = 0
 
 
 class StoreManifest(msgspec.Struct):

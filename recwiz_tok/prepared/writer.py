@@ -149,7 +149,12 @@ class StoreWriter:
     def _record(self, number: int, name: str, content: bytes, *, verify: bool) -> None:
         shard = Shard.from_bytes(content, name, verify=verify)
         self._entries[number] = ShardEntry(
-            shard.rows, shard.widest(), posixpath.basename(name), len(content), checksum_of(content)
+            shard.rows,
+            shard.widest(),
+            posixpath.basename(name),
+            len(content),
+            checksum_of(content),
+            shard.summary.dialogues,
         )
         self._summaries[number] = shard.summary
         if shard.rows or not self._outputs:

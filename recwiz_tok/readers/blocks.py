@@ -17,8 +17,9 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths
 from recwiz_tok.files.text import iter_chunks, record_too_long
-from recwiz_tok.readers.builder import Draft, RowError, bind_all, derive_catalog
+from recwiz_tok.readers.builder import RowError
 from recwiz_tok.readers.containers import RecordStream, file_records
+from recwiz_tok.readers.draft import Draft, bind_all, derive_catalog
 from recwiz_tok.readers.layout import FileLayout, Record
 from recwiz_tok.readers.options import ReadOptions
 

@@ -1,22 +1,27 @@
-"""Dialogues that have been parsed but have not met a catalogue yet."""
+"""Building a draft one message at a time."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, count
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Dialogue, Mention, Turn
-from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
+from recwiz_tok.data.corpus import Corpus, merged_info
+from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
+from recwiz_tok.data.entity_refs import Entity
+from recwiz_tok.data.feedback import SHOWN
+from recwiz_tok.data.messages import REASONING_KEYS, Message, content_text, thought_and_speech
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.locate import LabelSpan, locate
-from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.log_facts import as_time, as_user, items_in_result
+from recwiz_tok.readers.options import ReadOptions, usual_keys
 
-NO_CATALOG = Catalog()
 # A list of labels as public files have it, nulls included.
 Names = list[str | None]
 
@@ -29,33 +34,6 @@ class RowError(InputError):
         self.line = line
 
 
-class Draft(NamedTuple):
-    """A corpus whose entity ids are places in `entities`."""
-
-    corpus: Corpus
-    entities: Sequence[Entity]
-
-
-def derive_catalog(drafts: Iterable[Draft]) -> Catalog:
-    return merge_catalogs(DerivedCatalog(draft.entities) for draft in drafts)
-
-
-def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
-    """The drafts as one corpus with the catalogue's ids. Each distinct entity is looked up once."""
-    if not drafts:
-        return Corpus.from_dialogues([], catalog)
-    entities = list(dict.fromkeys(chain.from_iterable(draft.entities for draft in drafts)))
-    place_of = dict(zip(entities, count(), strict=False))
-    parts = []
-    for corpus, own in drafts:
-        places = np.fromiter(map(place_of.__getitem__, own), np.int64, len(own))
-        parts.append(replace(corpus, catalog=NO_CATALOG, entity_ids=places[corpus.entity_ids]))
-    whole = Corpus.concat(parts)
-    if not all(entity.item for entity in entities):
-        whole = replace(whole, not_items=np.array([not entity.item for entity in entities])[whole.entity_ids])
-    return whole.with_ids(look_up(entities, catalog)[whole.entity_ids], catalog, lambda place: entities[place].label)
-
-
 def role_of(speaker: object, roles: Mapping[str, str]) -> str:
     if (role := roles.get(str(speaker).strip().casefold())) is None:
         raise InputError(
@@ -65,28 +43,37 @@ def role_of(speaker: object, roles: Mapping[str, str]) -> str:
     return role
 
 
-def set_aside(roles: Sequence[str], texts: Sequence[str], notes: Counter[str]) -> str | None:
-    """Account for a dialogue's messages that are not turns. The leading system ones are its system prompt."""
-    lead = next((place for place, role in enumerate(roles) if role != "system"), len(roles))
-    later = roles[lead:]
-    if "system" in later and "assistant" not in later:
-        raise InputError(
-            "a 'system' message answers the user; if that is the assistant, "
-            "say so with --assistant-role system (assistant_roles=)"
-        )
-    notes.update(f"{role} messages within a dialogue" for role in later if role not in ROLES)
-    return "\n\n".join(texts[:lead]) if lead else None
+def joined_prompts(prompts: Iterable[str | None]) -> str | None:
+    given = [prompt for prompt in prompts if prompt is not None]
+    return "\n\n".join(filter(None, dict.fromkeys(given))) if given else None
+
+
+@dataclass
+class _Said:
+    """One message. `logged` is None if the text is all of it."""
+
+    role: str
+    text: str
+    mentions: list[Mention]
+    info: dict[str, Any]
+    logged: Message | None = None
+    feedback: tuple[list[Entity], ...] = field(default_factory=lambda: ([], [], []))
+    lists_shown: bool = False
 
 
 class DraftBuilder:
-    """Collects dialogues one message at a time: call `say` for each, then `end`."""
+    """Collects dialogues one message at a time: call `say` or `log` for each, then `end`."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.notes: Counter[str] = Counter()
-        self._roles = options.roles
+        self.roles = options.roles
+        self.usual_keys = lru_cache(256)(lambda names: usual_keys(names, options))
         self._places: dict[Entity, int] = {}
-        self._messages: list[Turn] = []
+        self._said: list[_Said] = []
         self._dialogues: list[Dialogue] = []
+        # Of the dialogue, as far as its messages tell.
+        self._users: dict[str, None] = {}
+        self._times: list[datetime] = []
 
     def say(
         self,
@@ -101,21 +88,132 @@ class DraftBuilder:
         if labels := list(labels):
             spans = locate(text, [words for _, words in labels], [span for span, _ in placed])
             mentions += [Mention(*span, self._place(label[0])) for span, label in zip(spans, labels, strict=True)]
-        info = {key: values for key, values in (info or {}).items() if values}
-        self._messages.append(Turn(role_of(speaker, self._roles), text, mentions, info or None))
+        role, info = role_of(speaker, self.roles), {key: values for key, values in (info or {}).items() if values}
+        said = _Said(role, text, mentions, info)
+        self._said.append(
+            said if role in ROLES else _Said(role, "", _unplaced(mentions), info, {"role": role, "content": text})
+        )
+
+    def log(
+        self,
+        message: Message,
+        placed: Sequence[tuple[LabelSpan, Entity, float | None]] = (),
+        info: Mapping[str, Sequence[Any]] | None = None,
+        others: Mapping[str, Any] | None = None,
+        *,
+        joins: bool = False,
+    ) -> None:
+        """Add an OpenAI-style message, its mentions with their confidences, and its other keys, which go to `info`.
+
+        With `joins`, a call is part of the assistant's message before it.
+        """
+        role, text = message["role"], thought_and_speech(message)[1]
+        mentions = [Mention(*span, self._place(e), 1.0 if sure is None else sure) for span, e, sure in placed]
+        info = {key: list(values) for key, values in (info or {}).items()}
+        for key, value in (others or {}).items():
+            info.setdefault(key, []).append(value)
+        self.note_facts(role, others or {})
+        last = self._said[-1].logged if self._said and role == self._said[-1].role == "assistant" else None
+        if last and last.keys() == {"role", "content", REASONING_KEYS[0]} and last["content"] is None:
+            # Reasoning that was logged apart belongs to the message that it led to.
+            before = self._said.pop()
+            reasoning = "\n".join(filter(None, (last[REASONING_KEYS[0]], message.get(REASONING_KEYS[0]))))
+            message, info = message | {REASONING_KEYS[0]: reasoning}, merged_info([before.info, info]) or {}
+        elif last and joins and "tool_calls" in last and "tool_calls" in message:
+            last["tool_calls"] += message["tool_calls"]
+            return
+        is_plain = role in ROLES and message == {"role": role, "content": text}
+        mentions = mentions if role in ROLES else _unplaced(mentions)
+        self._said.append(_Said(role, text, mentions, info, None if is_plain else message))
+
+    def note_facts(self, role: str, values: Mapping[str, Any]) -> None:
+        """Take the dialogue's user and time from a message's other keys or a row's other cells."""
+        found = self.usual_keys(tuple(values)) if values else {}
+        if "user" in found and role == "user" and (user := as_user(values[found["user"]])):
+            self._users[user] = None
+        if "time" in found and (time := as_time(values[found["time"]], self.notes)):
+            self._times.append(time)
+
+    def add_feedback(self, kind: int, items: Iterable[Entity], *, replaces_results: bool = False) -> None:
+        """To the last message. With `replaces_results`, its turn's tool results are not searched for items."""
+        if self._said:
+            self._said[-1].feedback[kind].extend(items)
+            self._said[-1].lists_shown |= replaces_results
 
     def _place(self, entity: Entity) -> int:
         return self._places.setdefault(entity, len(self._places))
 
-    def end(self, dialogue_id: object = None, info: Mapping[str, Any] | None = None) -> None:
-        messages, self._messages = self._messages, []
-        prompt = set_aside([message.role for message in messages], [message.text for message in messages], self.notes)
-        turns = [message for message in messages if message.role in ROLES]
-        self._dialogues.append(Dialogue(turns, None if dialogue_id is None else str(dialogue_id), prompt, info or None))
+    def end(
+        self,
+        dialogue_id: object = None,
+        info: Mapping[str, Any] | None = None,
+        *,
+        prompt: str | None = None,
+        user: str | None = None,
+        time: datetime | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """`user` and `time` are by default the first that the messages give."""
+        said, info = self._said, dict(info or {})
+        lead = next((place for place, message in enumerate(said) if message.role != "system"), len(said))
+        for message in said[:lead]:
+            logged = message.logged or {}
+            prompt = joined_prompts([prompt, content_text(logged)])
+            rest = {key: [value] for key, value in logged.items() if key != "role" and value != content_text(logged)}
+            if more := merged_info([info.get("system_message"), rest, message.info]):
+                info["system_message"] = more
+        if user is None and len(self._users) > 1:
+            self.notes["dialogues with several users, of whom the first counts"] += 1
+        user, time = user or next(iter(self._users), None), time or min(self._times, default=None)
+        dialogue_id = None if dialogue_id is None else str(dialogue_id)
+        self._dialogues.append(Dialogue(self._turns(said[lead:]), dialogue_id, prompt, info or None, user, time, tools))
+        self._said, self._users, self._times = [], {}, []
+
+    def _turns(self, said: list[_Said]) -> list[Turn]:
+        """A `Turn` for each message, under the role of the turn that it is part of."""
+        turns = []
+        for host, group in groupby(zip(_hosts([message.role for message in said]), said, strict=True), itemgetter(0)):
+            messages = [message for _, message in group]
+            searches = not any(message.lists_shown for message in messages)
+            for message in messages:
+                logged = message.logged
+                if searches and logged and message.role == "tool":
+                    message.feedback[SHOWN].extend(items_in_result(logged["content"]))
+                shown, liked, disliked = ([*map(self._place, items)] if items else () for items in message.feedback)
+                info = message.info or None
+                turns.append(
+                    Turn(
+                        host, message.text, message.mentions, info, shown, liked, disliked, [logged] if logged else None
+                    )
+                )
+        return turns
 
     def draft(self) -> Draft:
         corpus = Corpus.from_dialogues(self._dialogues, Catalog(entity.label for entity in self._places))
         return Draft(replace(corpus, notes=self.notes), list(self._places))
+
+
+def _unplaced(mentions: list[Mention]) -> list[Mention]:
+    return [mention._replace(start=None, end=None) for mention in mentions]
+
+
+def _hosts(roles: list[str]) -> list[str]:
+    """Whose turn each message is in. A result is the assistant's; a system message beside the user's is theirs."""
+    hosts = ["assistant" if role == "tool" else role for role in roles]
+    if "system" not in hosts:
+        return hosts
+    if "assistant" not in hosts:
+        raise InputError(
+            "a 'system' message answers the user; if that is the assistant, "
+            "say so with --assistant-role system (assistant_roles=)"
+        )
+    runs = [(role, len(list(run))) for role, run in groupby(hosts)]
+    beside = [[role for role, _ in runs[max(at - 1, 0) : at + 2]] for at in range(len(runs))]
+    own = [
+        role if role != "system" else "user" if "user" in near else "assistant"
+        for (role, _), near in zip(runs, beside, strict=True)
+    ]
+    return [role for role, (_, length) in zip(own, runs, strict=True) for _ in range(length)]
 
 
 def labels_of(items: Iterable[str | None], entities: Iterable[str | None] = ()) -> list[tuple[Entity, str]]:

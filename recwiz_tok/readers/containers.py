@@ -68,7 +68,7 @@ def _is_tagged_text(path: Path, sample: str, options: ReadOptions) -> bool:
     if options.format != "tagged" and (options.format or not tagged.is_tagged(sample.splitlines(), options)):
         return False
     # A table's cells may hold tags too. Its header tells it apart.
-    columns = open_table(path, options.columns, options.encoding).columns
+    columns = open_table(path, options.columns, options.encoding).columns.keys() - {"user", "time"}
     return len(columns) < (1 if suffix_of(path) in (".csv", ".tsv") else 2)
 
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from recwiz_tok.data.entity_refs import Entity
-from recwiz_tok.files.cells import find_columns
-from recwiz_tok.readers.builder import Draft
-from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.draft import Draft
+from recwiz_tok.readers.options import ReadOptions, usual_keys
 
 _LISTS = ("dialog", "dialogue", "conversation", "chat")
 
@@ -35,11 +34,6 @@ class FileLayout:
         return repr((self.read.__module__, self.read.__name__, self.options, self.keys, self.header))
 
 
-def usual_keys(names: Iterable[str], options: ReadOptions) -> dict[str, str]:
-    names = list(names)
-    return {job: names[place] for job, place in find_columns(names, options.columns).items()}
-
-
 class Sample(NamedTuple):
     """One of a source's first records, taken apart for each format's `detect`."""
 
@@ -58,10 +52,13 @@ class Sample(NamedTuple):
             found = usual_keys(
                 (key for key in record if key not in _LISTS or not isinstance(record[key], list)), options
             )
-            lists = (key for key in (found.get("messages"), *_LISTS) if isinstance(record.get(key), list))
+            lists = (key for key in (found.get("messages"), *_LISTS, "prompt") if isinstance(record.get(key), list))
             if key := next(lists, found.get("messages") or (None if "role" in found else found.get("text"))):
                 keys = {"dialogue": found.get("dialogue", options.dialogue_column or "id"), "messages": key}
                 messages = record[key]
+            elif isinstance(record.get("prompt"), str) and "completion" in record:
+                keys = {"dialogue": found.get("dialogue", "id"), "messages": "prompt"}
+                return cls(record, options, keys, [], [{"role": "user", "content": ""}])
         if not isinstance(messages, list) or (messages and all(isinstance(message, str) for message in messages)):
             return cls(record, options, keys, messages, None)
         groups = [s.get(keys["messages"]) if keys and isinstance(s, dict) else s for s in first_records]

@@ -1,11 +1,12 @@
 """How to read: the options, and the usual column and role names that they override."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from recwiz_tok.checks import check_choice
 from recwiz_tok.data.roles import ROLE_OF_NAME
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.cells import Wanted, prefer
+from recwiz_tok.files.cells import Wanted, find_columns, prefer
 from recwiz_tok.readers.registry import FORMATS
 
 _DIALOGUE_WORDS = ("dialogue", "dialog", "conversation", "conv", "chat", "session", "thread")
@@ -21,6 +22,20 @@ _COLUMNS = {
     "items": ("items", "item", "movies", "movie"),
     "entities": ("entities", "entity"),
     "item_ids": ("itemids", "itemid"),
+    "user": ("userid", "user", "customerid", "customer", "uid", "shopperid", "visitorid", "memberid", "accountid"),
+    "time": (
+        "time",
+        "timestamp",
+        "createdat",
+        "created",
+        "createtime",
+        "startedat",
+        "starttime",
+        "sentat",
+        "datetime",
+        "date",
+        "ts",
+    ),
 }
 
 
@@ -48,6 +63,8 @@ class ReadOptions:
     entities_column: str | None = None
     user_roles: tuple[str, ...] = ()
     assistant_roles: tuple[str, ...] = ()
+    user_column: str | None = None
+    time_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -71,3 +88,9 @@ class ReadOptions:
     def roles(self) -> dict[str, str]:
         """From a speaker's name, in lower case, to "user", "assistant", "system" or "tool"."""
         return ROLE_OF_NAME | dict.fromkeys(self.user_roles, "user") | dict.fromkeys(self.assistant_roles, "assistant")
+
+
+def usual_keys(names: Iterable[str], options: ReadOptions) -> dict[str, str]:
+    """For each job that one of these keys has, that key."""
+    names = list(names)
+    return {job: names[place] for job, place in find_columns(names, options.columns).items()}

@@ -8,12 +8,13 @@ from typing import Any
 
 from recwiz_tok.checks import check_names
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.corpus import Corpus, Dialogue
+from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.dialogue import Dialogue
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.blocks import BLOCK_BYTES, Block, gather, iter_blocks
-from recwiz_tok.readers.builder import bind_all, derive_catalog
 from recwiz_tok.readers.containers import memory_records
 from recwiz_tok.readers.discover import PathLike, expand_sources
+from recwiz_tok.readers.draft import bind_all, derive_catalog
 from recwiz_tok.readers.formats.tagged import is_tagged
 from recwiz_tok.readers.options import ReadOptions
 

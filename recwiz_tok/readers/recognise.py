@@ -6,13 +6,13 @@ from typing import Any
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import missing_column
-from recwiz_tok.readers.formats import chat, crslab, durecdial, example_rows, inspired, opendialkg, redial, tagged
+from recwiz_tok.readers.formats import chat, cpcd, crslab, durecdial, example_rows, inspired, opendialkg, redial, tagged
 from recwiz_tok.readers.layout import FileLayout, Sample
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.registry import FORMATS
 
 # The most particular first. A table has a row for each message, so it is known by its columns and not from here.
-for _format in (example_rows, durecdial, redial, inspired, opendialkg, tagged, crslab, chat):
+for _format in (example_rows, durecdial, redial, inspired, opendialkg, cpcd, tagged, crslab, chat):
     FORMATS[_format.__name__.rpartition(".")[2]] = _format.detect
 FORMATS["table"] = lambda sample: None
 

@@ -8,6 +8,7 @@ import msgspec
 
 from recwiz_tok.data.item_styles import Items, distinct_codes
 from recwiz_tok.errors import InputError
+from recwiz_tok.fields import Feedback
 from recwiz_tok.recipes.builtin import RECIPES
 from recwiz_tok.recipes.recipe import Recipe, Source
 
@@ -26,7 +27,7 @@ def _table(value: Any, option: str, kind: Any) -> Any:
 
 
 def declare(recipe: str | Recipe, options: dict[str, Any]) -> Recipe:
-    """A recipe by name. It takes its own options out of `options`, and `items` and `codes`, which all have."""
+    """A recipe by name. It takes its own options out of `options`, and those that all recipes have."""
     if isinstance(recipe, str):
         if recipe not in RECIPES:
             raise InputError(f"there is no recipe {recipe!r}; choose from {', '.join(RECIPES)}")
@@ -34,6 +35,8 @@ def declare(recipe: str | Recipe, options: dict[str, Any]) -> Recipe:
         if own.get("concepts") is not None:
             own["concepts"] = _table(own["concepts"], "concepts", dict[str, int])
         recipe = RECIPES[recipe](**own)
+    if options.pop("feedback", False):
+        recipe = msgspec.structs.replace(recipe, fields=(*recipe.fields, Feedback()))
     items, codes = options.pop("items", None), options.pop("codes", None)
     if codes is not None:
         items = Items(items or "codes", codes=distinct_codes(_table(codes, "codes", dict[str, list[str | int]])))

@@ -11,7 +11,7 @@ from recwiz_tok.data.example_rules import RULES
 from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.stream import check_name, key_prefix
 from recwiz_tok.errors import InputError, LoadError
-from recwiz_tok.fields import Concepts, Context, Entities, Field, ItemMask, register_field
+from recwiz_tok.fields import Concepts, Context, Entities, Feedback, Field, ItemMask, register_field
 from recwiz_tok.fields.base import FIELDS
 from recwiz_tok.files.versioned import decode
 
@@ -104,8 +104,14 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     @property
     def is_strings(self) -> bool:
         """Whether an example is just a tagged string for each stream, and so can go through any of a call's hooks."""
-        others = [field for field in self.fields if type(field) is not Context or field.reply]
-        return len(self.fields) > 1 and others == [Entities()] and not any(s.closed for s in self.tokenizers)
+        others = [
+            field for field in self.fields if type(field) not in (Context, Feedback) or getattr(field, "reply", None)
+        ]
+        return (
+            any(type(field) is Context for field in self.fields)
+            and others == [Entities()]
+            and not any(s.closed for s in self.tokenizers)
+        )
 
 
 @cache

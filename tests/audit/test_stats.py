@@ -42,7 +42,14 @@ def test_the_figures(files, capsys):
     train, test = report["files"]["train.jsonl"], report["files"]["test.jsonl"]
     assert (report["train"], report["catalog"]) == (["train.jsonl"], {"entities": 4, "items": 4})
     assert [train[key] for key in ("dialogues", "turns", "mentions", "duplicate_dialogues")] == [3, 8, 6, 1]
-    assert train["examples"] == {"dialogue": 3, "every-turn": 8, "respond": 4, "recommend": 4, "recommend-new": 3}
+    assert train["examples"] == {
+        "dialogue": 3,
+        "every-turn": 8,
+        "respond": 4,
+        "recommend": 4,
+        "recommend-new": 3,
+        "accepted": 0,
+    }
     assert (train["targets"], train["repeated_targets"], train["unseen_in_training"]) == (5, 2, None)
     assert test["unseen_in_training"] == {
         "items": 1,
@@ -97,7 +104,7 @@ def test_the_histogram_counts_every_example_and_what_is_cut(limit):
 
 def test_real_redial_figures(data, capsys):
     (counts,) = figures(capsys, data / "redial/test_data.jsonl")["files"].values()
-    assert list(counts["examples"].values()) == [1_342, 15_704, 7_087, 3_617, 3_372]
+    assert list(counts["examples"].values())[:5] == [1_342, 15_704, 7_087, 3_617, 3_372]
     assert (counts["targets"], counts["repeated_targets"], counts["opened_by_assistant"]) == (4_933, 474, 891)
 
 

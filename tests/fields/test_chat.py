@@ -83,6 +83,8 @@ def expected_row(style, messages, *, last_only=False):
         if message["role"] == "assistant":
             content = message["content"] if style in ("smol", "irregular") else message["content"].strip()
             answer = (content.replace("film", "movie") if style == "irregular" else content) + closing
+            # Llama 2's prompt ends before the space, so the model must write that too.
+            answer = " " * (style == "llama2") + answer
             start = tokenizer.apply_chat_template(messages[:end], tokenize=False).rindex(answer)
             spans.append((start, start + len(answer)))
     spans = spans[-1:] if last_only else spans

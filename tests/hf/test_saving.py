@@ -148,8 +148,8 @@ def edit_manifest(folder, **changes):
 
 
 def test_a_newer_format_is_refused(folder):
-    edit_manifest(folder, version=2)
-    with pytest.raises(rw.StoreError, match=r"tokenizer_config\.json has format version 2"):
+    edit_manifest(folder, version=3)
+    with pytest.raises(rw.StoreError, match=r"tokenizer_config\.json has format version 3"):
         rw.BaseTokenizer.from_pretrained(folder)
 
 

@@ -26,6 +26,7 @@ def forget_what_the_examples_register():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(rw.sample_folder(), tmp_path / "sample")
+    shutil.copytree(rw.sample_folder("shop"), tmp_path / "shop")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": page.stem}
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL):

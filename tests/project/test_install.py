@@ -23,6 +23,7 @@ def test_from_a_wheel_and_from_git(tmp_path):
         done = run(command, "prepare", "sample", "--recipe", "unicrs-rec", "--link", "-o", "out", "--overwrite")
         assert "examples from 40 dialogues" in done.stdout
         (package,) = tmp_path.glob("venv/lib/*/site-packages/recwiz_tok")
+        assert (package / "sample_data/shop/logs.jsonl").exists()
         assert (package / "py.typed").exists() and not (package.parent / "torch").exists()
 
     run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT)

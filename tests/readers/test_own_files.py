@@ -160,7 +160,7 @@ BROKEN = [
     ("a.jsonl", f"{GOOD}\n\n{GOOD[:-5]}\n{GOOD}\n", "line 3: the JSON ends too early"),
     ("a.jsonl", f"{GOOD[:-5]}\n{GOOD}\n{GOOD}\n", "line 1: the JSON ends too early"),
     ("a.jsonl", f"{GOOD}\n{GOOD.replace('user', 'cat')}\n{GOOD}\n", "line 2: the speaker 'cat'"),
-    ("a.jsonl", f"{GOOD}\n{GOOD}\n{jsonl(chat({'content': 5}))}", r"line 3: Expected `str.*messages\[0\]"),
+    ("a.jsonl", f"{GOOD}\n{GOOD}\n{jsonl(chat({'content': 5}))}", r"line 3: a message's content must be text"),
     ("a.jsonl", f"{GOOD}\n{GOOD}\n{jsonl(chat({}))}", "line 3: a message has no text"),
     (
         "a.jsonl",
@@ -220,7 +220,8 @@ def test_system_and_tool_messages():
     corpus = read_corpus([{"messages": messages}, chat("hi")])
     assert corpus.system_prompts == ["Be brief.", None]
     assert said(corpus)[0] == [("user", "Like this?", []), ("assistant", "No <entity>Up</entity><sep>", [])]
-    assert corpus.notes == {"tool messages within a dialogue": 2, "message parts that are not text": 1}
+    assert [message["role"] for message in corpus[0].turns[1].messages] == ["assistant", "tool", "assistant"]
+    assert corpus[0].turns[0].messages == [messages[1]] and not corpus.notes
 
     answered = [{"messages": [{"role": "user", "content": "hi"}, {"role": "system", "content": "hello"}]}]
     with pytest.raises(InputError, match="--assistant-role system"):
@@ -273,7 +274,9 @@ OPTIONAL_TEXT = st.none() | st.text(max_size=4)
 
 @given(
     st.lists(
-        st.builds(Dialogue, st.lists(turns(), max_size=4), OPTIONAL_TEXT, OPTIONAL_TEXT, INFO), min_size=1, max_size=3
+        st.tuples(st.lists(turns(), max_size=4), OPTIONAL_TEXT, OPTIONAL_TEXT, INFO).map(lambda own: Dialogue(*own)),
+        min_size=1,
+        max_size=3,
     )
 )
 def test_written_chat_reads_back_without_loss(tmp_path_factory, dialogues):

@@ -1,5 +1,6 @@
 """Encoding text that holds guards: a typed special token stays text, beside real ones in the same string."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,6 +73,22 @@ class GuardedEncoder(Encoder):
         return self._run(texts, lambda encoder: encoder.locate)
 
     def encode_with_spans(self, texts: Sequence[str], places: CharRanges) -> tuple[Ragged, Array]:
-        rows = np.array(_guarded_rows(texts), np.int64)
-        tokens, spans = self._inner.encode_with_spans(texts, places)
-        return redo_with_spans(tokens, spans, texts, places, rows, super().encode_with_spans)
+        guarded = _guarded_rows(texts)
+        renamed = [row for row in guarded if self._controls.protects(texts[row])]
+        tokens, spans = self._inner.encode_with_spans(*self._unguarded(texts, places, set(guarded) - set(renamed)))
+        return redo_with_spans(tokens, spans, texts, places, np.array(renamed, np.int64), super().encode_with_spans)
+
+    def _unguarded(self, texts: Sequence[str], places: CharRanges, rows: set[int]) -> tuple[Sequence[str], CharRanges]:
+        """Without the guards of these rows, which protect nothing."""
+        if not rows:
+            return texts, places
+        plain, starts, ends = list(texts), places.starts.copy(), places.ends.copy()
+        moves = {}
+        for row in rows:
+            plain[row], *moves[row] = self._controls.unguard(texts[row], rename=False)
+        for at in np.flatnonzero(np.isin(places.rows, list(rows)) & (starts >= 0)).tolist():
+            new, old = moves[int(places.rows[at])]
+            for edges in (starts, ends):
+                last = bisect_right(old, int(edges[at])) - 1
+                edges[at] += new[last] - old[last]
+        return plain, CharRanges(places.rows, starts, ends)

@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from recwiz_tok.data.corpus import SPLIT_WORDS
+from recwiz_tok.data.dialogue import SPLIT_WORDS
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.builder import Draft, DraftBuilder, Names, labels_of
+from recwiz_tok.readers.builder import DraftBuilder, Names, labels_of
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout, Sample
 
 # GPT-2 writes a printable byte as itself, and the others as the characters from U+0100 on.

@@ -10,7 +10,8 @@ from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.names import one_spaced
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.builder import Draft, DraftBuilder
+from recwiz_tok.readers.builder import DraftBuilder
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout, Sample
 from recwiz_tok.readers.locate import LabelSpan, locate
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
-from recwiz_tok.data.corpus import SOURCE_ROW
+from recwiz_tok.data.dialogue import SOURCE_ROW
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.files.json_values import BAD_JSON, cause_of
-from recwiz_tok.readers.builder import Draft, DraftBuilder, RowError
+from recwiz_tok.readers.builder import DraftBuilder, RowError
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout, Record, Sample
 
 _MASK = "<movie>"

@@ -10,7 +10,8 @@ from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.names import one_spaced
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import cell_list, cell_text, find_columns, plain_name
-from recwiz_tok.readers.builder import Draft, DraftBuilder, Names, labels_of
+from recwiz_tok.readers.builder import DraftBuilder, Names, labels_of
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.formats.table import read_rows
 from recwiz_tok.readers.layout import FileLayout, Sample
 

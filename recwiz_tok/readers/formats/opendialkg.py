@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from recwiz_tok.readers.builder import Draft, DraftBuilder, Names, labels_of
+from recwiz_tok.readers.builder import DraftBuilder, Names, labels_of
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout, Sample
 
 

@@ -17,9 +17,10 @@ from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.names import one_spaced
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.json_values import parse_json
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
-from recwiz_tok.readers.builder import NO_CATALOG, Draft, DraftBuilder
+from recwiz_tok.readers.builder import DraftBuilder
+from recwiz_tok.readers.draft import NO_CATALOG, Draft
+from recwiz_tok.readers.formats.redial_answers import Answers, with_answers
 from recwiz_tok.readers.layout import FileLayout, Sample
 
 _MENTION = re.compile(r"@([0-9]+)")
@@ -81,26 +82,6 @@ def _film(key: str, title: str) -> Entity:
 def _films(titles: Iterable[dict[str, str | None]]) -> dict[tuple[str, str | None], Entity]:
     pairs = dict.fromkeys(chain.from_iterable(map(dict.items, titles)))
     return {pair: _film(*pair) for pair in pairs if pair[1] and not pair[1].isspace()}
-
-
-class _Answers(msgspec.Struct, gc=False):
-    """Each side's suggested, seen and liked answers. Few callers want them, so they stay JSON until called for."""
-
-    initiator: bytes
-    respondent: bytes
-
-    def __call__(self) -> dict[str, Any]:
-        info = {}
-        for key, written in (("initiatorQuestions", self.initiator), ("respondentQuestions", self.respondent)):
-            try:
-                answers = parse_json(written, key)
-            except InputError:
-                # The file was accepted long ago, so what cannot be decoded is handed over as text.
-                answers = written.decode(errors="replace")
-            if isinstance(answers, list):
-                answers = {str(row.pop("movieId", "")): row for row in answers if isinstance(row, dict)}
-            info[key] = answers or {}
-        return info
 
 
 def _joined(texts: list[str], opens: Array) -> tuple[Array, str]:
@@ -175,10 +156,11 @@ def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
         texts,
         roles[opens],
         dialogue_ids=[None if r.conversation_id is None else str(r.conversation_id) for r in records],
-        dialogue_info=[_Answers(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
+        dialogue_info=[Answers(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
         mention_offsets=offsets_of(np.bincount(turn, minlength=len(texts))),
         starts=edges[:-1:2][known] - turn_starts,
         ends=edges[1::2][known] - turn_starts,
+        users=[str(record.initiator_worker_id) for record in records],
         entity_ids=found[known],
         notes=notes,
     )
@@ -194,8 +176,9 @@ def detect(sample: Sample) -> FileLayout | None:
 
 
 def read_plain(records: Sequence[bytes], layout: FileLayout) -> Draft:
-    corpus, entities = _draft(list(map(_PLAIN.decode, records)), merge=True)
-    return Draft(corpus.merged(), entities)
+    decoded = list(map(_PLAIN.decode, records))
+    corpus, entities = _draft(decoded, merge=True)
+    return with_answers(Draft(corpus.merged(), entities), [record.initiator_questions for record in decoded])
 
 
 def plain_entities(records: Sequence[bytes], layout: FileLayout) -> Iterable[Entity]:
@@ -229,6 +212,7 @@ def read_annotated(records: Sequence[bytes], layout: FileLayout) -> Draft:
             labels = [(entity, w or entity.name) for entity, w in named if (entity.dbpedia or entity.name) not in seen]
             builder.say(ROLES[plain.roles[row]], plain.texts[row], labels, placed, {"word": message.word})
             row += 1
-        builder.end(dialogue_id)
+        builder.end(dialogue_id, user=str(record.initiator_worker_id))
     corpus, entities = builder.draft()
-    return Draft(replace(corpus, dialogue_info=plain.dialogue_info, notes=plain.notes), entities)
+    corpus = replace(corpus, dialogue_info=plain.dialogue_info, notes=plain.notes)
+    return with_answers(Draft(corpus, entities), [record.initiator_questions for record in decoded])

@@ -13,19 +13,27 @@ from typing import Any
 import msgspec
 
 from recwiz_tok.data.entity_refs import Entity
+from recwiz_tok.data.messages import THINK, thought_and_speech
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import limits
 from recwiz_tok.files.cells import cell_id, cell_list, cell_text, missing_column, plain_name
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.tables import Table
 from recwiz_tok.files.text import record_too_long
-from recwiz_tok.readers.builder import Draft, DraftBuilder, RowError, labels_of
+from recwiz_tok.readers.builder import DraftBuilder, RowError, labels_of, role_of
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout
+from recwiz_tok.readers.locate import locate
+from recwiz_tok.readers.log_facts import feedback_in, is_feedback_key
+from recwiz_tok.readers.log_spellings import messages_of
 from recwiz_tok.readers.options import ReadOptions
 
 _ROWS = msgspec.json.Decoder(list[tuple[int, list[Any], str | None]])
 _NEEDED = {"role": "the speaker", "text": "the text", "dialogue": "the dialogue's id"}
 _RUN_BYTES = 2**20
+# These columns describe the dialogue, and each turn keeps its own cells of them too.
+_FACTS = ("user", "time")
+_LOG_COLUMNS = {plain_name(key): key for key in ("tool_calls", "tool_call_id", "reasoning_content")}
 
 
 def _option(field: str) -> str:
@@ -34,7 +42,7 @@ def _option(field: str) -> str:
 
 def check_columns(source: object, table: Table, options: ReadOptions) -> None:
     # With no other column that could be the dialogue's id, the table is one dialogue.
-    alone = "dialogue" not in table.columns and len(table.columns) == sum(map(bool, table.header))
+    alone = "dialogue" not in table.columns and len(table.columns.keys() - _FACTS) == sum(map(bool, table.header))
     named = {field: repr(name) for field, name in options.named_columns.items()}
     for field, what in (_NEEDED | named).items():
         if field not in table.columns and (field != "dialogue" or not alone or field in named):
@@ -157,7 +165,10 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
     columns = layout.keys
     label_columns = [columns.get(field) for field in ("items", "entities", "item_ids")]
     labelled = label_columns != [None] * 3
-    others = {name: at for at, name in enumerate(layout.header) if name and at not in columns.values()}
+    taken = {at for job, at in columns.items() if job not in _FACTS}
+    others = {name: at for at, name in enumerate(layout.header) if name and at not in taken}
+    log_columns = {name: key for name in others if (key := _LOG_COLUMNS.get(plain_name(name)))}
+    has_feedback, has_facts = any(map(is_feedback_key, others)), any(job in columns for job in _FACTS)
 
     def say(builder: DraftBuilder, cells: list[Any]) -> None:
         text, labels = cell_text(cells[columns["text"]]).strip(), []
@@ -173,10 +184,23 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
             else:
                 labels += [(Entity("", key), "") for key in ids]
         speaker = cell_text(cells[columns["role"]])
-        if text or labels:
-            info = {name: [cells[at]] for name, at in others.items() if cells[at] not in (None, "")}
-            builder.say(speaker, text, labels, info=info)
+        values = {name: cells[at] for name, at in others.items() if cells[at] not in (None, "")}
+        logged = {key: values.pop(name) for name, key in log_columns.items() if name in values}
+        items_named = [entity for entity, _ in labels if entity.item] if has_feedback else []
+        feedback = list(feedback_in(values, items_named, builder.notes)) if has_feedback else []
+        name = speaker.strip().casefold()
+        if logged or name == "function_call" or THINK in text:
+            (message,) = messages_of(name, role_of(speaker, builder.roles), text, logged)
+            spans = locate(thought_and_speech(message)[1], [words for _, words in labels])
+            placed = [(span, entity, None) for span, (entity, _) in zip(spans, labels, strict=True)]
+            builder.log(message, placed, others=values | logged)
+        elif text or labels or any(items for _, _, items in feedback):
+            builder.say(speaker, text, labels, info={name: [value] for name, value in values.items()})
+            if has_facts:
+                builder.note_facts(builder.roles[name], values)
         else:
             builder.notes["rows with no text"] += 1
+        for _, kind, shown_or_rated in feedback:
+            builder.add_feedback(kind, shown_or_rated)
 
     return read_rows(records, layout, say)

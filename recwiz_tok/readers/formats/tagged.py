@@ -12,7 +12,8 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.text import Lines, record_too_long
-from recwiz_tok.readers.builder import Draft, DraftBuilder
+from recwiz_tok.readers.builder import DraftBuilder
+from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout, Sample
 from recwiz_tok.readers.locate import LabelSpan
 from recwiz_tok.readers.options import ReadOptions

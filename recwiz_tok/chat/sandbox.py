@@ -13,6 +13,7 @@ from jinja2.utils import Namespace
 from recwiz_tok.errors import InputError
 
 GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 class _PublicNamespace(Namespace):
@@ -27,6 +28,14 @@ class _PublicNamespace(Namespace):
         if str(name).startswith("_"):
             raise SecurityError(f"a namespace cannot hold {name!r}, which starts with an underscore")
         Namespace.__setitem__(self, name, value)
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # Most look-ups are of a message's keys. Jinja would first try an attribute, and pay for the exception.
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
 
 
 def _new_dict(*args: Any, **kwargs: Any) -> dict[Any, Any]:
@@ -49,7 +58,7 @@ def _refuse(message: str) -> NoReturn:
 
 def compile_template(source: str) -> tuple[Any, jinja2.Template]:
     """A chat template's syntax tree, and the template itself."""
-    environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
+    environment = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
     environment.filters["tojson"] = _to_json
     environment.globals.update(
         raise_exception=_refuse,

@@ -1,0 +1,116 @@
+"""Chat records that hold more than speech: tools, reasoning, feedback, and keys of the log's own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from recwiz_tok.data.feedback import KINDS
+from recwiz_tok.data.messages import content_text, thought_and_speech
+from recwiz_tok.errors import InputError
+from recwiz_tok.readers.builder import DraftBuilder, role_of
+from recwiz_tok.readers.draft import Draft
+from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, located
+from recwiz_tok.readers.layout import FileLayout
+from recwiz_tok.readers.log_facts import as_time, as_user, feedback_in
+from recwiz_tok.readers.log_spellings import ROLELESS_TYPES, messages_of, present, roleless, tool_definitions
+
+
+def read_log(records: Sequence[bytes], layout: FileLayout) -> Draft:
+    builder = DraftBuilder(layout.options)
+    for record in map(msgspec.json.decode, records):
+        if "messages" in layout.keys:
+            _add_dialogue(builder, present(msgspec.convert(record, dict[str, Any])), layout)
+        else:
+            for message in msgspec.convert(record, list[dict[str, Any]]):
+                _add_message(builder, present(message), layout.keys)
+            builder.end()
+    return builder.draft()
+
+
+def _listed(rest: dict[str, Any], key: str, role: str, keys: Mapping[str, str]) -> list[dict[str, Any]]:
+    """TRL's `prompt` and `completion` are lists of messages, or one speaker's text."""
+    value = rest.pop(key, [])
+    try:
+        is_text = isinstance(value, str) and key in ("prompt", "completion")
+        return msgspec.convert([{keys["role"]: role, keys["text"]: value}] if is_text else value, list[dict[str, Any]])
+    except msgspec.ValidationError as error:
+        raise InputError(f"{key!r} must be a list of messages: {error}") from None
+
+
+def _add_dialogue(builder: DraftBuilder, rest: dict[str, Any], layout: FileLayout) -> None:
+    keys = layout.keys
+    if keys["messages"] not in rest:
+        raise InputError(f"the record has no {keys['messages']!r}")
+    messages = _listed(rest, keys["messages"], "user", keys) + _listed(rest, "completion", "assistant", keys)
+    for message in messages:
+        _add_message(builder, present(message), keys)
+
+    prompts = [rest.pop(key) for key in ("system_prompt", "system") if isinstance(rest.get(key), str | list)]
+    prompt = "\n\n".join(dict.fromkeys(content_text({"content": own}) for own in prompts)) if prompts else None
+    tools = tool_definitions(rest.pop("tools", None) or rest.pop("functions", None))
+    dialogue_id = msgspec.convert(rest.pop(keys["dialogue"], None), str | int | None)
+    info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
+    # Exports often keep these one level down.
+    metadata = rest["metadata"] if isinstance(rest.get("metadata"), dict) else {}
+    user, time = None, None
+    for values in (metadata, rest):
+        found = builder.usual_keys(tuple(values))
+        if "user" in found and (own := as_user(values[found["user"]])):
+            user = own
+            if values is rest and not isinstance(rest[found["user"]], dict):
+                del rest[found["user"]]
+        if "time" in found and (moment := as_time(values[found["time"]], builder.notes)):
+            time = moment
+            if values is rest:
+                del rest[found["time"]]
+    if "chosen" not in rest:
+        for _, kind, items in feedback_in(rest, (), builder.notes):
+            builder.add_feedback(kind, items)
+    if clashes := info.keys() & rest.keys():
+        info = {key: value for key, value in info.items() if key not in clashes} | {
+            "info": {key: info[key] for key in clashes}
+        }
+    builder.end(dialogue_id, info | rest, prompt=prompt, user=user, time=time, tools=tools)
+
+
+def _add_message(builder: DraftBuilder, rest: dict[str, Any], keys: Mapping[str, str]) -> None:
+    is_item = keys["role"] not in rest and rest.get("type") in ROLELESS_TYPES
+    if is_item:
+        role, content, rest = roleless(rest)
+        speaker = role
+    elif keys["role"] in rest:
+        speaker, content = str(rest.pop(keys["role"])).strip().casefold(), rest.pop(keys["text"], None)
+        role = role_of(speaker, builder.roles)
+    else:
+        raise InputError(f"a message has no {keys['role']!r}")
+    *results, message = messages_of(speaker, role, content, rest)
+    for result in results:
+        builder.log(result)
+
+    thought, text = thought_and_speech(message)
+    written = msgspec.convert(rest.pop("mentions", []), list[WrittenMention], strict=False)
+    labels = [
+        rest.pop(keys.get(job, job), None) if message["role"] in ("user", "assistant") else None
+        for job in ("items", "entities")
+    ]
+    mentions = located(text, [_in_speech(mention, len(thought)) for mention in written], *labels)
+    entities = [entity_of(*identity) for identity in identities(mentions)]
+    placed: list[Any] = [((m.start, m.end), e, m.confidence) for m, e in zip(mentions, entities, strict=True)]
+
+    feedback = list(feedback_in(rest, [entity for entity in entities if entity.item], builder.notes))
+    # The corpus holds such a list itself. Other spellings stay in `info`, where a click differs from a purchase.
+    held = {key for key, _, _ in feedback if key in KINDS and isinstance(rest[key], list)}
+    info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
+    info = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
+    builder.log(message, placed, info, {key: value for key, value in rest.items() if key not in held}, joins=is_item)
+    for key, kind, items in feedback:
+        builder.add_feedback(kind, items, replaces_results=key in held and key == "shown")
+
+
+def _in_speech(mention: WrittenMention, thought: int) -> WrittenMention:
+    """A file counts characters in the whole content, and a turn's text leaves the `<think>` block out."""
+    if not thought or not isinstance(mention.start, int) or mention.end is None:
+        return mention
+    start, end = (mention.start - thought, mention.end - thought) if mention.start >= thought else (None, None)
+    return msgspec.structs.replace(mention, start=start, end=end)

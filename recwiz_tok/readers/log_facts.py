@@ -1,0 +1,123 @@
+"""Who a logged dialogue was with, when it was, and which items were shown, liked and disliked."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from recwiz_tok.data.entity_refs import FEEDBACK, IN_TEXT, Entity
+from recwiz_tok.data.feedback import DISLIKED, LIKED, SHOWN
+from recwiz_tok.data.messages import parsed, part_text
+from recwiz_tok.files.cells import cell_id, cell_list, plain_name
+
+_VERBS = {
+    SHOWN: ("shown", "displayed", "impression"),
+    LIKED: ("liked", "clicked", "click", "purchased", "purchase", "bought", "accepted", "addedtocart"),
+    DISLIKED: ("disliked", "rejected", "dismissed"),
+}
+_THINGS = ("item", "product", "result", "movie", "track", "itemid", "productid", "id", "sku")
+_ENDINGS = ("", *_THINGS, *(thing + "s" for thing in _THINGS))
+# Under these, a single number may be a count and not an item.
+_COUNTED = {"impressions": SHOWN, "likes": LIKED, "clicks": LIKED, "purchases": LIKED}
+_COUNTED |= {"dislikes": DISLIKED, "rejections": DISLIKED}
+_KIND_OF_KEY = {verb + end: kind for kind, verbs in _VERBS.items() for verb in verbs for end in _ENDINGS} | _COUNTED
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+
+_ITEM_KEYS = ("sku", "itemid", "productid", "entityid", "asin", "isbn", "movieid", "trackid", "key", "id")
+_ITEM_NAMES = ("title", "name", "entity", "item", "product", "movie")
+# Seconds since 1970 reach this in the year 5138, and milliseconds did so in 1973.
+_MAX_SECONDS = 1e11
+
+_plain = lru_cache(1024)(plain_name)
+
+
+def as_user(value: Any) -> str | None:
+    value = value.get("id") if isinstance(value, dict) else value
+    return cell_id(value) or None if isinstance(value, str | int | float) else None
+
+
+def as_time(value: Any, notes: Counter[str]) -> datetime | None:
+    """An ISO time, or seconds or milliseconds since 1970. A time with no zone is taken for UTC."""
+    text = str(value).strip()
+    with suppress(ValueError, OverflowError, OSError):
+        if (
+            isinstance(value, int | float | str)
+            and len(text.partition(".")[0]) > 8
+            and text.replace(".", "").isdecimal()
+        ):
+            seconds = float(text)
+            while seconds > _MAX_SECONDS and len(text) < 30:
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        time = datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+    notes["times that are neither ISO nor seconds since 1970, left in info"] += 1
+    return None
+
+
+def is_feedback_key(key: str) -> bool:
+    return _plain(key) in _KIND_OF_KEY
+
+
+def feedback_in(
+    values: Mapping[str, Any], mentioned: Sequence[Entity], notes: Counter[str]
+) -> Iterator[tuple[str, int, list[Entity]]]:
+    """Each key that holds feedback, its kind, and its items. A flag such as `true` is about the mentioned items."""
+    for key, value in values.items():
+        if (kind := _KIND_OF_KEY.get(_plain(key))) is None:
+            continue
+        value = parsed(value)
+        word = None if isinstance(value, list | dict) else cell_id(value).casefold()
+        if word in _FLAGS and (not word.isdecimal() or not _plain(key).endswith(("id", "ids", "sku", "skus"))):
+            if _FLAGS[word] and not mentioned:
+                notes[f"{key!r} on a message with no items, left in info"] += 1
+            yield key, kind, list(mentioned) if _FLAGS[word] else []
+        elif word and word.isdecimal() and _plain(key) in _COUNTED:
+            notes[f"{key!r} that may be a count, left in info"] += 1
+        else:
+            entries = value if isinstance(value, list) else [value] if word is None else cell_list(value)
+            items = list(map(_item, entries))
+            if None in items:
+                notes[f"{key!r} that names no items, left in info"] += 1
+            else:
+                yield key, kind, [item for item in items if item]
+
+
+def _item(entry: Any, *, in_result: bool = False) -> Entity | None:
+    if isinstance(entry, str | int | float):
+        return Entity(text, text, source=FEEDBACK) if (text := cell_id(entry)) else None
+    if not isinstance(entry, dict):
+        return None
+    values = {_plain(key): value for key, value in entry.items() if isinstance(value, str | int) and value != ""}
+    key = next((str(values[name]) for name in _ITEM_KEYS if name in values), "")
+    if "entity" in values and not in_result:
+        # As in a mention, which is how `write_corpus` writes it.
+        return Entity(str(values["entity"]), key)
+    names = [name for name in _ITEM_NAMES if name in values] or [n for n in values if n.endswith(("name", "title"))]
+    return Entity(str(values[names[0]]) if names else "", key, source=FEEDBACK) if key or names else None
+
+
+def items_in_result(content: Any) -> Iterator[Entity]:
+    """What a tool's result may show: objects with a key or a name, and texts in which a catalogue may find some."""
+    value = parsed(content)
+    if isinstance(value, str):
+        yield from [Entity(value, source=IN_TEXT)] if value.strip() else []
+    elif isinstance(value, list):
+        for entry in value:
+            is_part = isinstance(entry, dict) and entry.get("type") == "text"
+            yield from items_in_result(part_text(entry) if is_part else entry)
+    elif isinstance(value, dict):
+        item = _item(value, in_result=True)
+        if item and item.id and item.name:
+            yield item
+            return
+        # An object that lists items, such as a page of results or an order, is not one itself.
+        in_lists = _inside(inner for inner in value.values() if isinstance(inner, list))
+        listed = [entity for entity in in_lists if entity.source == FEEDBACK]
+        yield from listed or ([item] if item else in_lists + _inside(v for v in value.values() if isinstance(v, dict)))
+
+
+def _inside(values: Iterable[Any]) -> list[Entity]:
+    return [entity for value in values for entity in items_in_result(value)]
