@@ -2,12 +2,12 @@
 
 import re
 import secrets
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
+from recwiz_tok.data.markup import GUARD
 from recwiz_tok.data.messages import Message
 from recwiz_tok.encoding.guard import Controls
 from recwiz_tok.errors import InputError
@@ -16,6 +16,7 @@ from recwiz_tok.errors import InputError
 _SECRET = str(10**19 + secrets.randbelow(9 * 10**19))
 _ANCHOR = re.compile(rf"{_SECRET}(\d{{7}})")
 PLACEHOLDER = f"message{secrets.token_hex(8)}"
+UNMARKABLE = "the chat template's text depends on the messages, so the assistant's cannot be marked"
 
 
 def anchored(messages: Sequence[Message]) -> list[Message]:
@@ -60,22 +61,31 @@ def before_next_anchor(text: str) -> str:
     return _ANCHOR.split(text, 1)[0]
 
 
-def moved(positions: Sequence[int], old: str, new: str, controls: Controls) -> list[int]:
-    """Positions in one text as positions in another that differs in places, as when anchors changed a rendering."""
+def moved(
+    ranges: Sequence[tuple[int, int]], inputs: Sequence[int], old: str, new: str, controls: Controls
+) -> list[tuple[int, int]]:
+    """Answers in the anchored rendering as answers in the real one, which differs in places. Headers show where.
 
-    def cuts(text: str) -> list[int]:
-        edges = {edge for at, token in controls.scan(text) for edge in (at, at + len(token))}
-        return sorted({0, len(text), *edges, *(match.end() for match in re.finditer("\n", text) if not edges)})
-
-    old_cuts, new_cuts = cuts(old), cuts(new)
-    blocks = [(at, at + 1, at, at + 1) for at in range(len(old_cuts) - 1)]
-    if len(old_cuts) != len(new_cuts):
-        old_pieces, new_pieces = ([t[a:b] for a, b in pairwise(c)] for t, c in ((old, old_cuts), (new, new_cuts)))
-        blocks = [code[1:] for code in SequenceMatcher(None, old_pieces, new_pieces, autojunk=False).get_opcodes()]
-    starts, found = [old_cuts[block[0]] for block in blocks], []
-    for position in positions:
-        a, b, c, d = blocks[bisect_right(starts, position) - 1]
-        was, now, offset = old[old_cuts[a] : old_cuts[b]], new[new_cuts[c] : new_cuts[d]], position - old_cuts[a]
-        is_in_shared_start = offset < len(was) and now.startswith(was[:offset])
-        found.append(new_cuts[c] + (offset if is_in_shared_start else max(len(now) - len(was) + offset, 0)))
+    `inputs` has the end of each message that is input, in order.
+    """
+    tokens = [(at, token) for at, token in controls.scan(old) if token != GUARD]
+    places, found = [at for at, _ in tokens], []
+    for start, end in ranges:
+        floor = [0, *inputs][bisect_right(inputs, start)]
+        before = bisect_left(places, start)
+        lead = old[max(places[before - 1] if before else 0, floor) : start]
+        needle = next((n for n in (lead + old[start:end], lead) if n and old.count(n) == new.count(n)), None)
+        if needle is None:
+            raise InputError(UNMARKABLE)
+        at = -len(needle)
+        for _ in range(old.count(needle, 0, start - len(lead)) + 1):
+            at = new.index(needle, at + len(needle))
+        stop_at, stop = tokens[bisect_left(places, end) - 1] if tokens else (0, "")
+        if needle != lead:
+            found.append((at + len(lead), at + len(needle)))
+        else:
+            stopped = new.find(stop, at + len(lead)) if stop_at + len(stop) == end else -1
+            found.append((at + len(lead), len(new) if stopped < 0 else stopped + len(stop)))
+            if stopped < 0 and (start, end) != ranges[-1]:
+                raise InputError(UNMARKABLE)
     return found

@@ -11,7 +11,15 @@ from functools import cache, cached_property
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from recwiz_tok.chat.anchors import PLACEHOLDER, after_last_anchor, anchored, before_next_anchor, moved, without_anchors
+from recwiz_tok.chat.anchors import (
+    PLACEHOLDER,
+    UNMARKABLE,
+    after_last_anchor,
+    anchored,
+    before_next_anchor,
+    moved,
+    without_anchors,
+)
 from recwiz_tok.data.markup import GUARD
 from recwiz_tok.data.messages import Message, is_learnt
 from recwiz_tok.encoding.guard import Controls
@@ -25,10 +33,13 @@ CALL: Message = {
     "tool_calls": [{"id": "call00001", "type": "function", "function": _FUNCTION}],
 }
 RESULT = {"role": "tool", "content": "Found", "tool_call_id": "call00001", "name": "search"}
+AWKWARD = "Aa \"é\" 'b' <&>\\\n\n\t c\r\n" + "d " * 2000 + "."
 _WORDS = re.compile(r"<[^<>\s]*>|\w+|.", re.DOTALL)
+Render = Callable[[Sequence[Message], bool], str]
 
 
 class Answers(NamedTuple):
+    text: str
     # The characters to learn.
     ranges: list[tuple[int, int]]
     # If the template writes no stop token after the last answer, the one that would follow.
@@ -53,13 +64,18 @@ class _Stop(NamedTuple):
 class AnswerFinder:
     """`render(messages, add_generation_prompt)` runs the template, under one system prompt and one list of tools."""
 
-    def __init__(self, render: Callable[[Sequence[Message], bool], str], controls: Controls, eos: str | None) -> None:
-        self._render, self._controls, self._eos = render, controls, eos or ""
+    def __init__(
+        self, render: Render, controls: Controls, eos: str | None, unusual: Callable[[Sequence[str]], list[bool]]
+    ) -> None:
+        self._render, self._controls, self._eos, self._unusual = render, controls, eos or "", unusual
         self._usual_header, self._stop = cache(self._header_after_role), cache(self._find_stop)
+        self._copies = cache(self._copies_role)
 
-    def find(self, messages: Sequence[Message], text: str, *, generate: bool = False) -> Answers:
-        """`text` is what the template writes for these messages."""
+    def find(self, messages: Sequence[Message], text: str | None = None, *, generate: bool = False) -> Answers:
+        """`text` is what the template writes for these messages, if that is known already."""
         plain, places = without_anchors(self._render(anchored(messages), generate), messages)
+        if text is None:
+            text = plain if self._anchors_change_nothing(messages) else self._render(messages, generate)
         ranges, missing_stop, end = [], "", 0
         for is_answer, group in groupby(messages, lambda message: message.get("role") == "assistant"):
             first, run = end, list(group)
@@ -75,15 +91,30 @@ class AnswerFinder:
             ranges += [(base + a, base + b) for a, b in stretches]
             missing_stop = "" if stop.is_written or not is_learnt(run[-1]) else stop.token
         if plain != text:
-            edges = moved([edge for both in ranges for edge in both], plain, text, self._controls)
-            ranges = list(zip(edges[::2], edges[1::2], strict=True))
-        return Answers(ranges, missing_stop)
+            ranges = moved(ranges, [end for _, end in places.values()], plain, text, self._controls)
+        return Answers(text, ranges, missing_stop)
+
+    def _anchors_change_nothing(self, messages: Sequence[Message]) -> bool:
+        inputs = [message for message in messages if message.get("role") != "assistant"]
+        texts: list[Any] = [message.get("content") for message in inputs]
+        if not all(isinstance(text, str) for text in texts) or any(self._unusual(texts)):
+            return False
+        return all(map(self._copies, {message["role"] for message in inputs}))
+
+    def _copies_role(self, role: str) -> bool:
+        """Whether an awkward message of this role is written alike with anchors and without."""
+        own = {"role": role, "content": AWKWARD}
+        chat = [QUESTION, CALL, RESULT | own, ANSWER] if role == "tool" else [own, ANSWER, own, ANSWER]
+        with suppress(InputError):
+            plain = without_anchors(self._render(anchored(chat), False), chat)[0]
+            return role in ("user", "tool") and plain == self._render(chat, False)
+        return False
 
     # Where an answer starts
 
     def _start(self, earlier: Sequence[Message], region: str) -> int:
         """Where the generation prompt ends or, if the answer departs from that prompt, where it does so."""
-        header = self._usual_header(earlier[-1]["role"]) if earlier else None
+        header = self._usual_header(earlier[-1]["role"] if earlier else None)
         # A message's own last spaces may come first.
         stripped = region.lstrip()
         if header is None or not stripped.startswith(header.always.lstrip()):
@@ -92,10 +123,10 @@ class AnswerFinder:
             return len(self._shared(header.prompt, region))
         return len(region) - len(stripped) + len(self._shared(header.prompt.lstrip(), stripped))
 
-    def _header_after_role(self, role: str) -> _Header | None:
-        earlier: Any = {"user": [QUESTION], "tool": [QUESTION, CALL, RESULT]}.get(role)
+    def _header_after_role(self, role: str | None) -> _Header | None:
+        earlier: Any = {None: [], "user": [QUESTION], "tool": [QUESTION, CALL, RESULT]}.get(role)
         with suppress(InputError):
-            return self._header(earlier) if earlier else None
+            return None if earlier is None else self._header(earlier)
         return None
 
     def _header(self, earlier: Sequence[Message]) -> _Header:
@@ -218,5 +249,5 @@ def _end(region: str, start: int, stop: _Stop) -> int:
     else:
         end = region.rfind(stop.rest.rstrip(), start)
     if end < 0:
-        raise InputError("the chat template's text depends on the messages, so the assistant's cannot be marked")
+        raise InputError(UNMARKABLE)
     return end + len(stop.token)

@@ -10,14 +10,13 @@ from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 from recwiz_tok.chat.anchors import PLACEHOLDER
-from recwiz_tok.chat.answers import CALL, RESULT
+from recwiz_tok.chat.answers import AWKWARD, CALL, RESULT
 from recwiz_tok.chat.writer import ChatWriter, Goal, Said, Written
 from recwiz_tok.data.messages import REASONING_KEYS, with_strings_changed
 from recwiz_tok.data.roles import USER
 from recwiz_tok.errors import InputError
 
 WHOLE, OPENING, EXCHANGE, CLOSING = range(4)
-_AWKWARD = "Aa \"é\" 'b' <&>\\\n\n\t c\r\n" + "d " * 2000 + "."
 _THINKS = {REASONING_KEYS[0]: "Hm"}
 _TOOL_TURN = with_strings_changed(
     [CALL | _THINKS, RESULT, {"role": "assistant", "content": "Yes"} | _THINKS], lambda s: s.replace(PLACEHOLDER, "it")
@@ -69,7 +68,9 @@ class Pieces:
     def _copies_texts(self) -> bool:
         count = 2 + len(self._last)
         form = _Form.of(self._render(WHOLE, USER, [PLACEHOLDER] * count), count)
-        return form is not None and form.fill([_AWKWARD] * count) == self._render(WHOLE, USER, [_AWKWARD] * count)
+        # They differ from each other, unlike the placeholders, since a template may compare messages.
+        texts = [f"{number}{AWKWARD}" for number in range(count)]
+        return form is not None and form.fill(texts).text == self.writer.write(USER, texts, self._goal).text
 
     @cached_property
     def _frame(self) -> tuple[str, str] | None:
@@ -101,7 +102,7 @@ class Pieces:
         try:
             for opener, answer, middles in product(answers, answers, (0, 1, 3)):
                 for opening in ([opener], ["x", opener]):
-                    role, last = len(opening) % 2, ["q", answer][: len(self._last)]
+                    role, last = len(opening) % 2, ["x", answer][: len(self._last)]
                     parts = [
                         (OPENING, role, opening),
                         *[(EXCHANGE, USER, ["x", answer])] * middles,

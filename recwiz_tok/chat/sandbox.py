@@ -2,11 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
+from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 import jinja2
 from jinja2.ext import loopcontrols
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
@@ -14,6 +17,12 @@ from recwiz_tok.errors import InputError
 
 GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+# The sandbox would allow these after checks that take most of a rendering's time.
+_LOOP_ATTRIBUTES = ("index", "index0", "first", "last", "length", "previtem", "nextitem")
+_HARMLESS: set[tuple[type, str]] = {(LoopContext, name) for name in _LOOP_ATTRIBUTES}
+_HARMLESS |= {(str, name) for name in ("startswith", "endswith", "strip", "lstrip", "rstrip", "split", "replace")}
+_HARMLESS |= {(dict, "get"), (dict, "items")}
+_JINJA_ARGUMENTS = ("_loop_vars", "_block_vars")
 
 
 class _PublicNamespace(Namespace):
@@ -35,7 +44,17 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         # Most look-ups are of a message's keys. Jinja would first try an attribute, and pay for the exception.
         if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if (type(obj), attribute) in _HARMLESS:
+            return getattr(obj, attribute)
+        if type(obj) is _PublicNamespace and not attribute.startswith("_"):
+            with suppress(AttributeError):
+                return getattr(obj, attribute)
         return super().getattr(obj, attribute)
+
+    def call(self, context: Any, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(callee) is BuiltinMethodType and (type(callee.__self__), callee.__name__) in _HARMLESS:
+            return callee(*args, **{name: value for name, value in kwargs.items() if name not in _JINJA_ARGUMENTS})
+        return super().call(context, callee, *args, **kwargs)
 
 
 def _new_dict(*args: Any, **kwargs: Any) -> dict[Any, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jinja2 import nodes
 
 from recwiz_tok.chat.anchors import PLACEHOLDER
-from recwiz_tok.chat.answers import ANSWER, CALL, QUESTION, RESULT
+from recwiz_tok.chat.answers import ANSWER, CALL, QUESTION, RESULT, AnswerFinder, Render
 from recwiz_tok.chat.sandbox import compile_template
 from recwiz_tok.data.markup import GUARD
 from recwiz_tok.data.messages import REASONING_KEYS, Message
@@ -50,7 +50,7 @@ def _as_parts(message: Message) -> Message:
 
 class ChatTemplate:
     def __init__(self, source: str, variables: Mapping[str, Any], controls: Controls) -> None:
-        self.controls, self.eos = controls, variables.get("eos_token")
+        self.controls = controls
         self._variables = {"tools": None, "documents": None, **variables}
         self._tree, self._template = compile_template(source)
 
@@ -132,8 +132,19 @@ class ChatTemplate:
         answers = {key: ANSWER | {"content": "Yes", key: PLACEHOLDER} for key in REASONING_KEYS}
         return next((key for key, answer in answers.items() if self._writes([QUESTION, answer], 1)), REASONING_KEYS[0])
 
+    def finder(self, render: Render) -> AnswerFinder:
+        return AnswerFinder(render, self.controls, self._variables.get("eos_token"), self.unusual)
+
+    def unusual(self, texts: Sequence[str]) -> list[bool]:
+        """For each text, whether the template may treat it in a way of its own."""
+        searched, compared = self._noticed
+        unusual, joined = [not text or text != text.strip() or text in compared for text in texts], "".join(texts)
+        for literal in filter(joined.__contains__, searched):
+            unusual = [is_so or literal in text for is_so, text in zip(unusual, texts, strict=True)]
+        return unusual
+
     @cached_property
-    def noticed(self) -> tuple[set[str], set[str]]:
+    def _noticed(self) -> tuple[set[str], set[str]]:
         """The strings that it searches for, splits on or replaces; and those that it compares whole values with."""
 
         def literals(operands: list[Any]) -> set[str]:

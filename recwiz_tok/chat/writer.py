@@ -1,13 +1,13 @@
 """Turns as the template really renders them, under one system prompt and one list of tools."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from recwiz_tok.chat import forms
 from recwiz_tok.chat.anchors import anchored, without_anchors
-from recwiz_tok.chat.answers import ANSWER, QUESTION, AnswerFinder
+from recwiz_tok.chat.answers import ANSWER, QUESTION
 from recwiz_tok.chat.template import ChatTemplate
 from recwiz_tok.data.messages import END_THINK, REASONING_KEYS, THINK, Message, is_learnt, thought_and_speech
 from recwiz_tok.data.roles import ROLES
@@ -38,7 +38,7 @@ class Goal(NamedTuple):
 class ChatWriter:
     def __init__(self, template: ChatTemplate, system: str | None, tools: Any) -> None:
         self.template, self._system, self._tools = template, system, tools
-        self._finder = AnswerFinder(self.render, template.controls, template.eos)
+        self._finder = template.finder(self.render)
 
     def render(self, messages: Sequence[Message], generate: bool) -> str:
         template, system, said = self.template, self._system, list(messages)
@@ -77,12 +77,20 @@ class ChatWriter:
         refusals = []
         for writer, form, changes in self._forms(messages):
             try:
-                written = writer.write_as_given(form, goal.generate)
+                text, answers, _ = writer.write_as_given(form, goal.generate)
             except InputError as error:
                 refusals.append(error)
             else:
-                return written._replace(notes=[*notes, *changes, *written.notes])
+                thoughts = (thought for message in filter(is_learnt, messages) for thought in self._thoughts(message))
+                words = (thought_and_speech(m)[1].strip() for m in form if "tool_calls" in m and is_learnt(m))
+                notes += [*changes, *[REASONING_LOST] * _missing(thoughts, text), *[WORDS_LOST] * _missing(words, text)]
+                return Written(text, answers, notes)
         raise refusals[0]
+
+    def _thoughts(self, message: Message) -> Iterator[str]:
+        yield message.get(self.template.reasoning_key, "").strip()
+        if THINK in message["content"]:
+            yield thought_and_speech(message)[0].strip().removeprefix(THINK).removesuffix(END_THINK).strip()
 
     def _as_template_takes(self, message: Message, *, is_input: bool) -> Message:
         if REASONING_KEYS[0] in message:
@@ -107,32 +115,15 @@ class ChatWriter:
         yield self._without_tools, list(forms.speech_only(messages)), [forms.CALLS_LOST] * (calls + results)
 
     def write_as_given(self, messages: list[Message], generate: bool) -> Written:
-        text = self.render(messages, generate)
         if generate:
             if any(message["role"] == "tool" for message in messages):
                 without_anchors(self.render(anchored(messages), generate), messages)
-            return Written(text)
-        answers, stop = self._finder.find(messages, text)
-        if stop:
+            return Written(self.render(messages, generate))
+        text, answers, stop = self._finder.find(messages)
+        if stop and answers:
             answers[-1] = answers[-1][0], answers[-1][1] + len(stop)
-        wanted = Counter(
-            part
-            for message in filter(is_learnt, messages)
-            if _has_more(message)
-            for part in self._droppable(message)
-            if part[1]
-        )
-        lost = [note for (note, words), count in wanted.items() for _ in range(count - text.count(words))]
-        return Written(text + stop, answers, lost)
-
-    def _droppable(self, message: Message) -> Iterator[tuple[str, str]]:
-        """The strings that templates leave out by design, each with the note that counts it."""
-        thought, speech = thought_and_speech(message)
-        yield REASONING_LOST, thought.strip().removeprefix(THINK).removesuffix(END_THINK).strip()
-        yield REASONING_LOST, message.get(self.template.reasoning_key, "").strip()
-        if message.get("tool_calls"):
-            yield WORDS_LOST, speech.strip()
+        return Written(text + stop, answers)
 
 
-def _has_more(message: Message) -> bool:
-    return len(message) > 2 or THINK in message["content"]
+def _missing(strings: Iterable[str], text: str) -> int:
+    return sum(max(count - text.count(string), 0) for string, count in Counter(filter(None, strings)).items())

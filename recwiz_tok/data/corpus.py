@@ -22,7 +22,8 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.limits import MAX_TURNS
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
 
-_DIALOGUE_COLUMNS = ("dialogue_ids", "system_prompts", "dialogue_info", "users", "times", "tools")
+# In the order of a `Dialogue`'s fields.
+DIALOGUE_COLUMNS = ("dialogue_ids", "system_prompts", "dialogue_info", "users", "times", "tools")
 
 
 def mention_columns(by_turn: Sequence[Sequence[Any]], entity_ids: Array | None = None) -> dict[str, Any]:
@@ -90,7 +91,7 @@ class Corpus:
     @classmethod
     def from_columns(cls, catalog: Catalog, turn_offsets: Array, texts: Any, roles: Array, **columns: Any) -> Corpus:
         """Unchecked. The columns that are left out are empty."""
-        for name in _DIALOGUE_COLUMNS:
+        for name in DIALOGUE_COLUMNS:
             columns.setdefault(name, [None] * (len(turn_offsets) - 1))
         for name in ("turn_info", "logged"):
             columns.setdefault(name, [None] * len(roles))
@@ -231,7 +232,7 @@ class Corpus:
             roles=self.roles[turns],
             mention_offsets=offsets_of(mention_counts),
             feedback=self.feedback.of_turns(turns),
-            **pick(rows, *_DIALOGUE_COLUMNS),
+            **pick(rows, *DIALOGUE_COLUMNS),
             **pick(turns, "texts", "turn_info", "logged"),
             **self._mention_columns(mentions),
         )

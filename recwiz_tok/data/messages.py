@@ -28,7 +28,7 @@ def parsed(value: Any) -> Any:
 
 
 def is_learnt(message: Mapping[str, Any]) -> bool:
-    return message.get("role") == "assistant" and all(message.get(key) != 0 for key in LOSS_KEYS)
+    return message.get("role") == "assistant" and 0 not in map(message.get, LOSS_KEYS)
 
 
 def part_text(part: Any) -> str | None:
@@ -64,9 +64,9 @@ def with_strings_changed(
     """A copy of messages, tools or anything else that a template reads."""
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, Mapping):
-        keys = map(change_key, value) if change_key else value
-        return dict(zip(keys, (with_strings_changed(v, change, change_key) for v in value.values()), strict=True))
+    if isinstance(value, dict | Mapping):
+        changed = {key: with_strings_changed(inner, change, change_key) for key, inner in value.items()}
+        return dict(zip(map(change_key, changed), changed.values(), strict=True)) if change_key else changed
     if isinstance(value, list | tuple):
         return [with_strings_changed(inner, change, change_key) for inner in value]
     return with_strings_changed(value.messages, change, change_key) if hasattr(value, "messages") else value

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress, count
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from recwiz_tok.chat.template import ChatTemplate
 from recwiz_tok.chat.writer import TOOLS_LOST, ChatWriter, Goal, Said, Written
 from recwiz_tok.data.roles import USER
 from recwiz_tok.encoding.backends.base import CharRanges
-from recwiz_tok.encoding.packed_text import containing
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Job, covered, ignored
@@ -57,11 +57,8 @@ class _Templates:
     def unusual(self, turns: Sequence[Said]) -> list[bool]:
         """For each turn, whether a template may treat it in a way of its own."""
         texts = [turn if isinstance(turn, str) else "" for turn in turns]
-        searched, compared = (a | b for a, b in zip(self.usual.noticed, self.with_tools.noticed, strict=True))
-        unusual = [not text or text != text.strip() or text in compared for text in texts]
-        for row in containing(texts, searched):
-            unusual[row] = True
-        return unusual
+        unusual = self.usual.unusual(texts)
+        return unusual if self.with_tools is self.usual else list(map(or_, unusual, self.with_tools.unusual(texts)))
 
 
 class ChatRows:

@@ -77,7 +77,7 @@ def said(logged: Sequence[Message], text: str, guard: Guard, notes: Counter[str]
         else:
             messages.append(own)
     is_plain = len(messages) == 1 and len(messages[0]) == 2 and messages[0]["role"] in ROLES
-    return messages[0]["content"] if is_plain else messages
+    return messages[0]["content"] if is_plain and not thought_and_speech(messages[0])[0] else messages
 
 
 def _is_parts(content: Any) -> bool:

@@ -89,19 +89,26 @@ class _Masks:
         def render(messages: Sequence[Message], generate: bool) -> str:
             return template.run(template.adapted([*prompts, *messages]), generate)
 
-        return self._finders(repr(prompts), lambda: AnswerFinder(render, template.controls, template.eos))
+        return self._finders(repr(prompts), lambda: template.finder(render))
 
-    def __call__(self, messages: Conversation, text: str) -> list[tuple[int, int]]:
+    def __call__(self, messages: Conversation) -> tuple[str, list[tuple[int, int]]]:
+        """The conversation's text, and the assistant's characters in it."""
         # A template may move the system prompt, so it is not looked for.
         prompts = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
+        is_as_given = not self._options.get("continue_final_message") and self._template.adapted(messages) == messages
+        text = None if is_as_given else self._stock_text(messages)
         try:
             finder, generate = self._finder(prompts), self._options.get("add_generation_prompt")
-            answers = finder.find(messages[len(prompts) :], text, generate=bool(generate))
+            return finder.find(messages[len(prompts) :], text, generate=bool(generate))[:2]
         except InputError:
+            # If the template refuses the conversation, this raises transformers' own error.
+            text = self._stock_text(messages)
             if not GENERATION_TAG.search(self._source):
                 raise
-            return generation_ranges(self._primary, messages, self._options)
-        return answers.ranges
+            return text, generation_ranges(self._primary, messages, self._options)
+
+    def _stock_text(self, messages: Conversation) -> str:
+        return self._primary.apply_chat_template(messages, tokenize=False, **self._options)
 
 
 def apply_chat_template(
@@ -130,12 +137,13 @@ def apply_chat_template(
     conversations = with_strings_changed(list(conversation) if batched else [conversation], protect)
     options |= {name: with_strings_changed(options[name], protect) for name in options.keys() - {"chat_template"}}
     entities = _untag(engine, conversations)
-    texts = [primary.apply_chat_template(messages, tokenize=False, **options) for messages in conversations]
-
     out: dict[str, Any] = {}
     shape, answers = plan.shapes[0], None
     if return_assistant_tokens_mask:
-        answers = CharRanges.of(list(map(_Masks(stream, primary, options), conversations, texts)))
+        found = list(map(_Masks(stream, primary, options), conversations))
+        texts, answers = [text for text, _ in found], CharRanges.of([ranges for _, ranges in found])
+    else:
+        texts = primary.apply_chat_template(conversations, tokenize=False, **options)
     tokens, spans = encoded = encode_written(stream, Written(texts, answers))
     plan.add_stream(shape, encoded, None, out)
     if spans is not None:

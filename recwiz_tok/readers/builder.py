@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,14 +11,15 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus, merged_info
 from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
 from recwiz_tok.data.entity_refs import Entity
-from recwiz_tok.data.feedback import SHOWN
+from recwiz_tok.data.feedback import KINDS, SHOWN
 from recwiz_tok.data.messages import REASONING_KEYS, Message, content_text, thought_and_speech
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.locate import LabelSpan, locate
-from recwiz_tok.readers.log_facts import as_time, as_user, items_in_result
-from recwiz_tok.readers.options import ReadOptions, usual_keys
+from recwiz_tok.readers.log_facts import items_in_result
+from recwiz_tok.readers.log_record import Facts, joined_prompts
+from recwiz_tok.readers.options import ReadOptions
 
 # A list of labels as public files have it, nulls included.
 Names = list[str | None]
@@ -43,12 +42,7 @@ def role_of(speaker: object, roles: Mapping[str, str]) -> str:
     return role
 
 
-def joined_prompts(prompts: Iterable[str | None]) -> str | None:
-    given = [prompt for prompt in prompts if prompt is not None]
-    return "\n\n".join(filter(None, dict.fromkeys(given))) if given else None
-
-
-@dataclass
+@dataclass(slots=True)
 class _Said:
     """One message. `logged` is None if the text is all of it."""
 
@@ -57,7 +51,8 @@ class _Said:
     mentions: list[Mention]
     info: dict[str, Any]
     logged: Message | None = None
-    feedback: tuple[list[Entity], ...] = field(default_factory=lambda: ([], [], []))
+    # Kinds and items.
+    feedback: Sequence[tuple[int, Entity]] = ()
     lists_shown: bool = False
 
 
@@ -67,13 +62,9 @@ class DraftBuilder:
     def __init__(self, options: ReadOptions) -> None:
         self.notes: Counter[str] = Counter()
         self.roles = options.roles
-        self.usual_keys = lru_cache(256)(lambda names: usual_keys(names, options))
         self._places: dict[Entity, int] = {}
         self._said: list[_Said] = []
         self._dialogues: list[Dialogue] = []
-        # Of the dialogue, as far as its messages tell.
-        self._users: dict[str, None] = {}
-        self._times: list[datetime] = []
 
     def say(
         self,
@@ -112,7 +103,6 @@ class DraftBuilder:
         info = {key: list(values) for key, values in (info or {}).items()}
         for key, value in (others or {}).items():
             info.setdefault(key, []).append(value)
-        self.note_facts(role, others or {})
         last = self._said[-1].logged if self._said and role == self._said[-1].role == "assistant" else None
         if last and last.keys() == {"role", "content", REASONING_KEYS[0]} and last["content"] is None:
             # Reasoning that was logged apart belongs to the message that it led to.
@@ -121,71 +111,56 @@ class DraftBuilder:
             message, info = message | {REASONING_KEYS[0]: reasoning}, merged_info([before.info, info]) or {}
         elif last and joins and "tool_calls" in last and "tool_calls" in message:
             last["tool_calls"] += message["tool_calls"]
+            self._said[-1].info = merged_info([self._said[-1].info, info]) or {}
             return
         is_plain = role in ROLES and message == {"role": role, "content": text}
         mentions = mentions if role in ROLES else _unplaced(mentions)
         self._said.append(_Said(role, text, mentions, info, None if is_plain else message))
 
-    def note_facts(self, role: str, values: Mapping[str, Any]) -> None:
-        """Take the dialogue's user and time from a message's other keys or a row's other cells."""
-        found = self.usual_keys(tuple(values)) if values else {}
-        if "user" in found and role == "user" and (user := as_user(values[found["user"]])):
-            self._users[user] = None
-        if "time" in found and (time := as_time(values[found["time"]], self.notes)):
-            self._times.append(time)
-
     def add_feedback(self, kind: int, items: Iterable[Entity], *, replaces_results: bool = False) -> None:
         """To the last message. With `replaces_results`, its turn's tool results are not searched for items."""
         if self._said:
-            self._said[-1].feedback[kind].extend(items)
+            self._said[-1].feedback = [*self._said[-1].feedback, *((kind, item) for item in items)]
             self._said[-1].lists_shown |= replaces_results
 
     def _place(self, entity: Entity) -> int:
         return self._places.setdefault(entity, len(self._places))
 
-    def end(
-        self,
-        dialogue_id: object = None,
-        info: Mapping[str, Any] | None = None,
-        *,
-        prompt: str | None = None,
-        user: str | None = None,
-        time: datetime | None = None,
-        tools: Sequence[Mapping[str, Any]] | None = None,
-    ) -> None:
-        """`user` and `time` are by default the first that the messages give."""
-        said, info = self._said, dict(info or {})
+    def end(self, dialogue_id: object = None, info: Mapping[str, Any] | None = None) -> None:
+        self.end_with(Facts(None if dialogue_id is None else str(dialogue_id), info=dict(info) if info else None))
+
+    def end_with(self, facts: Facts) -> None:
+        said, self._said = self._said, []
         lead = next((place for place, message in enumerate(said) if message.role != "system"), len(said))
         for message in said[:lead]:
-            logged = message.logged or {}
-            prompt = joined_prompts([prompt, content_text(logged)])
+            logged, info = message.logged or {}, facts.info or {}
             rest = {key: [value] for key, value in logged.items() if key != "role" and value != content_text(logged)}
             if more := merged_info([info.get("system_message"), rest, message.info]):
-                info["system_message"] = more
-        if user is None and len(self._users) > 1:
-            self.notes["dialogues with several users, of whom the first counts"] += 1
-        user, time = user or next(iter(self._users), None), time or min(self._times, default=None)
-        dialogue_id = None if dialogue_id is None else str(dialogue_id)
-        self._dialogues.append(Dialogue(self._turns(said[lead:]), dialogue_id, prompt, info or None, user, time, tools))
-        self._said, self._users, self._times = [], {}, []
+                facts = facts._replace(info=info | {"system_message": more})
+            facts = facts._replace(system_prompt=joined_prompts(facts.system_prompt, content_text(logged)))
+        self._dialogues.append(Dialogue(self._turns(said[lead:]), *facts))
 
     def _turns(self, said: list[_Said]) -> list[Turn]:
         """A `Turn` for each message, under the role of the turn that it is part of."""
+        if not any(message.logged or message.feedback for message in said):
+            return [Turn(message.role, message.text, message.mentions, message.info or None) for message in said]
         turns = []
         for host, group in groupby(zip(_hosts([message.role for message in said]), said, strict=True), itemgetter(0)):
             messages = [message for _, message in group]
             searches = not any(message.lists_shown for message in messages)
             for message in messages:
-                logged = message.logged
+                logged, feedback = message.logged, list(message.feedback)
                 if searches and logged and message.role == "tool":
-                    message.feedback[SHOWN].extend(items_in_result(logged["content"]))
-                shown, liked, disliked = ([*map(self._place, items)] if items else () for items in message.feedback)
-                info = message.info or None
-                turns.append(
-                    Turn(
-                        host, message.text, message.mentions, info, shown, liked, disliked, [logged] if logged else None
-                    )
+                    feedback += [(SHOWN, item) for item in items_in_result(logged["content"])]
+                turn = Turn(
+                    host, message.text, message.mentions, message.info or None, logged=[logged] if logged else None
                 )
+                if feedback:
+                    ids: dict[str, Any] = {
+                        name: [self._place(item) for kind, item in feedback if KINDS[kind] == name] for name in KINDS
+                    }
+                    turn = turn._replace(**ids)
+                turns.append(turn)
         return turns
 
     def draft(self) -> Draft:

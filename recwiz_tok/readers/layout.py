@@ -44,6 +44,7 @@ class Sample(NamedTuple):
     messages: Any
     # If the messages are objects: those of all the first records, since any one may lack an optional key.
     objects: list[dict[str, Any]] | None
+    first_records: Sequence[Any] = ()
 
     @classmethod
     def of(cls, record: Any, first_records: Sequence[Any], options: ReadOptions) -> Sample:
@@ -63,7 +64,7 @@ class Sample(NamedTuple):
             return cls(record, options, keys, messages, None)
         groups = [s.get(keys["messages"]) if keys and isinstance(s, dict) else s for s in first_records]
         objects = [m for group in groups if isinstance(group, list) for m in group[:100] if isinstance(m, dict)]
-        return cls(record, options, keys, messages, objects)
+        return cls(record, options, keys, messages, objects, first_records)
 
     @property
     def names(self) -> dict[str, None]:

@@ -10,6 +10,8 @@ from recwiz_tok.errors import InputError
 ROLELESS_TYPES = ("function_call", "function_call_output", "reasoning")
 # Holds the other keys of content blocks, such as a thought's signature, among a message's other keys.
 BLOCK_KEYS = "content_blocks"
+# The keys of a message that `messages_of` reads.
+LOG_KEYS = {"name", "tool_call_id", "tool_calls", "function_call", "refusal", *REASONING_KEYS, *LOSS_KEYS}
 
 
 def present(values: Mapping[str, Any]) -> dict[str, Any]:

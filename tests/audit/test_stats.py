@@ -104,7 +104,7 @@ def test_the_histogram_counts_every_example_and_what_is_cut(limit):
 
 def test_real_redial_figures(data, capsys):
     (counts,) = figures(capsys, data / "redial/test_data.jsonl")["files"].values()
-    assert list(counts["examples"].values())[:5] == [1_342, 15_704, 7_087, 3_617, 3_372]
+    assert list(counts["examples"].values()) == [1_342, 15_704, 7_087, 3_617, 3_372, 2_644]
     assert (counts["targets"], counts["repeated_targets"], counts["opened_by_assistant"]) == (4_933, 474, 891)
 
 

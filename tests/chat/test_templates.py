@@ -4,6 +4,7 @@ import copy
 import json
 import random
 from functools import cache
+from itertools import compress
 
 import pytest
 from support import SMOL, learnt_runs, pretrained, shop_corpus, stock_template, with_stock_template, with_template
@@ -259,3 +260,39 @@ def test_real_tool_logs_under_qwen3_and_in_the_trainer(data, tmp_path):
 
     Watched(model, SFTConfig(str(tmp_path), report_to=[], **options), train_dataset=rows, processing_class=tok).train()
     assert sorted(seen) == sorted(rows["labels"])
+
+
+@pytest.mark.parametrize("questions", ["abcd", "abab", "aaaa"])
+def test_a_template_that_compares_messages_with_each_other(questions):
+    """Mistral's writes the tools before every question that equals the last one."""
+    messages = [message for question in questions for message in (say("user", question), ANSWER)]
+    tok = recipe("chat-sft", "mistral_nemo")
+    rows = tok.prepare([{"messages": messages, "tools": TOOLS}], examples="respond")
+    expected = [rendered("mistral_nemo", messages[:end], TOOLS) for end in (2, 4, 6, 8)]
+    assert [tok.decode(row["input_ids"]) for row in rows] == expected
+    assert learnt_runs(tok, tok.prepare([{"messages": messages, "tools": TOOLS}])[0]) == ["Yes</s>"] * 4
+
+
+def test_a_thought_that_the_generation_prompt_opens():
+    tok = recipe("chat-sft", "olmo3_think")
+    assert learnt_runs(tok, tok.prepare([[ASK, say("assistant", "<think>Hm</think>Yes")]])[0]) == ["Hm</think>Yes</s>"]
+
+
+@pytest.mark.parametrize(
+    "options, learnt", [({"continue_final_message": True}, "Yes"), ({"add_generation_prompt": True}, "Yes<|im_end|>")]
+)
+def test_the_mask_of_a_chat_that_goes_on(options, learnt):
+    tok = rw.BaseTokenizer(tokenizers=pretrained(SMOL))
+    got = tok.apply_chat_template([ASK, ANSWER] * 2, return_assistant_tokens_mask=True, **options)
+    assert got["input_ids"] == pretrained(SMOL).apply_chat_template([ASK, ANSWER] * 2, **options)["input_ids"]
+    assert tok.decode(list(compress(got["input_ids"], got["assistant_masks"]))) == "Yes<|im_end|>" + learnt
+
+
+def test_an_answer_that_the_question_changes():
+    """Qwen 3 takes a question in these tags for a result, and so keeps the earlier thought."""
+    thinks = ANSWER | {"reasoning_content": "Hm"}
+    own = with_template(stock_template("qwen3"))
+    messages = [ASK, thinks, say("user", "<tool_response>a</tool_response>"), thinks]
+    got = rw.BaseTokenizer(tokenizers=own).apply_chat_template(messages, return_assistant_tokens_mask=True)
+    learnt = own.decode(list(compress(got["input_ids"], got["assistant_masks"])))
+    assert learnt == "<think>\nHm\n</think>\n\nYes<|im_end|>" * 2

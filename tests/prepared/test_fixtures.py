@@ -9,7 +9,7 @@ from support import as_lists
 import recwiz_tok as rw
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-pytestmark = pytest.mark.parametrize("name", ["kgsf", "redial", "spans", "messages"])
+each_of_version_1 = pytest.mark.parametrize("name", ["kgsf", "redial", "spans", "messages"])
 
 
 def prepared_again(name):
@@ -18,12 +18,14 @@ def prepared_again(name):
     return tok, tok.prepare(FIXTURES / "v1/dialogues.jsonl", **options)
 
 
+@each_of_version_1
 def test_stores_of_every_version_and_their_tokenizer_give_the_recorded_batch(name):
     expected = json.loads((FIXTURES / "v1" / f"{name}.json").read_text())
     for data in (*(rw.load_prepared(FIXTURES / version / name) for version in ("v1", "v2")), prepared_again(name)[1]):
         assert as_lists(next(data.batches(99))) == as_lists(data.collator("np")(list(data))) == expected
 
 
+@each_of_version_1
 def test_a_version_1_store_learns_what_its_outputs_are_and_keeps_that_when_saved(name, tmp_path):
     tok, fresh = prepared_again(name)
     old = rw.load_prepared(FIXTURES / "v1" / name)
@@ -32,3 +34,12 @@ def test_a_version_1_store_learns_what_its_outputs_are_and_keeps_that_when_saved
         assert data.to_arrow() == fresh.to_arrow() and data.summary == old.summary
         assert repr(tok.inspect(data, -1)) == repr(tok.inspect(fresh, -1))
     assert json.loads((tmp_path / "again/prepared.json").read_text())["version"] == 2
+    with pytest.raises(rw.StoreError, match="before rows knew their origin"):
+        old.origin(0)
+
+
+def test_a_version_2_tokenizer_and_its_store():
+    folder = FIXTURES / "v2/closed"
+    tok, expected = rw.BaseTokenizer.from_pretrained(folder), json.loads((FIXTURES / "v2/closed.json").read_text())
+    for data in (rw.load_prepared(folder), tok.prepare(FIXTURES / "v2/logs.jsonl")):
+        assert (list(data), data.origin(0)) == ([expected], ("a", 3))

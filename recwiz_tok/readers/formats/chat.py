@@ -5,55 +5,79 @@ Records of plain speech are read here, a block at a time. A block with anything 
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import chain, compress, count
+from itertools import chain, compress, count, repeat
+from operator import attrgetter, is_not
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.corpus import Corpus, mention_columns
+from recwiz_tok.data.corpus import DIALOGUE_COLUMNS, Corpus, mention_columns
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.data.messages import THINK
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
-from recwiz_tok.readers.builder import joined_prompts, role_of
+from recwiz_tok.readers.builder import role_of
 from recwiz_tok.readers.draft import NO_CATALOG, Draft
 from recwiz_tok.readers.formats.chat_log import read_log
 from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, located
 from recwiz_tok.readers.layout import FileLayout, Sample
+from recwiz_tok.readers.log_facts import is_feedback_key
+from recwiz_tok.readers.log_record import FactReader, Facts, joined_prompts
+from recwiz_tok.readers.log_spellings import LOG_KEYS
 from recwiz_tok.readers.options import usual_keys
 
 _KINDS = (*ROLES, "system", "tool")
 _SYSTEM = _KINDS.index("system")
 
 
+_MAX_OTHERS = 64
+_MESSAGE_FIELDS = ("role", "text", "items", "entities", "mentions", "info")
+
+
 @lru_cache(32)
-def _decoder(keys: tuple[tuple[str, str], ...]) -> msgspec.json.Decoder[Any]:
+def _decoder(keys: tuple[tuple[str, Any], ...]) -> msgspec.json.Decoder[Any]:
     """A decoder for one file's key names, which refuses any record that is not plain."""
     named = dict(keys)
 
-    def struct(name: str, required: dict[str, Any], optional: dict[str, Any]) -> Any:
+    def struct(name: str, required: dict[str, Any], optional: dict[str, Any], others: Sequence[str]) -> Any:
         taken = {named[field] for field in (*required, *optional) if field in named}
         # A key that the user gave another job cannot keep its usual one.
-        unused = {field: f"({field})" for field in optional if field in taken and field not in named}
+        rename = named | {field: f"({field})" for field in optional if field in taken and field not in named}
         fields: list[Any] = [*required.items(), *((field, kind | None, None) for field, kind in optional.items())]
-        return msgspec.defstruct(name, fields, rename=named | unused, gc=False, forbid_unknown_fields=True)
+        for number, key in enumerate(others):
+            needs_a_look = is_feedback_key(key) or key in (LOG_KEYS if name == "Message" else ("completion",))
+            fields.append((f"other{number}", None if needs_a_look else Any, None))
+            rename[f"other{number}"] = key
+        return msgspec.defstruct(name, fields, rename=rename, gc=False, forbid_unknown_fields=True)
 
     names = list[str | None] | str
     optional: dict[str, Any] = {"items": names, "entities": names, "mentions": list[WrittenMention], "info": dict}
-    messages: Any = list[struct("Message", {"role": str | int, "text": str}, optional)]  # type: ignore[misc]
-    optional = {"dialogue": str | int, "info": dict}
-    record = struct("Dialogue", {"messages": messages}, optional) if "messages" in named else messages
+    message = struct("Message", {"role": str | int, "text": str}, optional, named["message_others"])
+    record: Any = list[message]  # type: ignore[valid-type]
+    if "messages" in named:
+        record = struct("Dialogue", {"messages": record}, {"dialogue": str | int}, named["record_others"])
     return msgspec.json.Decoder(record, strict=False)
 
 
 def detect(sample: Sample) -> FileLayout | None:
     if sample.objects is None:
         return None
-    found, jobs = usual_keys(sample.names, sample.options), ("role", "text", "items", "entities")
+    found, jobs = usual_keys(sample.names, sample.options), _MESSAGE_FIELDS[:4]
     named = {job: name for job, name in sample.options.named_columns.items() if job in jobs[2:]}
-    keys = sample.keys | named | {job: found[job] for job in jobs if job in found}
+    keys: dict[str, Any] = sample.keys | named | {job: found[job] for job in jobs if job in found}
+    # The file's own keys, as far as its first records show them.
+    records = [record for record in sample.first_records if isinstance(record, dict)]
+    record_keys = dict.fromkeys(chain(["info"], *records))
+    with_jobs = {keys.get(field, "content" if field == "text" else field) for field in _MESSAGE_FIELDS}
+    keys["message_others"] = tuple(name for name in sample.names if name not in with_jobs)[:_MAX_OTHERS]
+    keys["record_others"] = tuple(name for name in record_keys if name not in sample.keys.values())[:_MAX_OTHERS]
     return FileLayout(read, sample.options, keys, entities=entities)
+
+
+def _others(values: Sequence[Any], names: Sequence[str]) -> list[tuple[str, list[Any]]]:
+    """A column for each of the file's own keys."""
+    return [(name, list(map(attrgetter(f"other{number}"), values))) for number, name in enumerate(names)]
 
 
 def _plain(records: Sequence[bytes], layout: FileLayout) -> tuple[list[Any], list[Any], Array, Array] | None:
@@ -71,9 +95,9 @@ def _plain(records: Sequence[bytes], layout: FileLayout) -> tuple[list[Any], lis
     prompts = [messages[row] for row in unspoken.tolist()]
     if (kinds[unspoken] > _SYSTEM).any() or not np.isin(unspoken, offsets).all():
         return None
-    if any(m.info or m.mentions or m.items or m.entities for m in prompts) or THINK in "".join(
-        [m.text for m in messages]
-    ):
+    if any(value is not None for prompt in prompts for value in msgspec.structs.astuple(prompt)[2:]):
+        return None
+    if THINK in "".join([message.text for message in messages]):
         return None
     return decoded, messages, offsets, kinds
 
@@ -82,13 +106,18 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
     if not (plain := _plain(records, layout)):
         return read_log(records, layout)
     decoded, messages, offsets, kinds = plain
-    columns: dict[str, Any] = {"system_prompts": [None] * len(decoded)}
+    reader, facts = FactReader(layout.options), [Facts()] * len(decoded)
     if "messages" in layout.keys:
-        columns["dialogue_ids"] = [None if record.dialogue is None else str(record.dialogue) for record in decoded]
-        columns["dialogue_info"] = [record.info or None for record in decoded]
+        rests: list[dict[str, Any]] = [{} for _ in decoded]
+        for name, values in _others(decoded, layout.keys["record_others"]):
+            for row in compress(count(), map(is_not, values, repeat(None))):
+                rests[row][name] = values[row]
+        ids = [None if record.dialogue is None else str(record.dialogue) for record in decoded]
+        facts = [reader.of_record(key, rest) if rest else Facts(key) for key, rest in zip(ids, rests, strict=True)]
+    columns: dict[str, Any] = {name: [own[at] for own in facts] for at, name in enumerate(DIALOGUE_COLUMNS)}
     if not (spoken := kinds < _SYSTEM).all():
         for row, message in zip(owners(offsets)[~spoken].tolist(), compress(messages, ~spoken), strict=True):
-            columns["system_prompts"][row] = joined_prompts([message.text])
+            columns["system_prompts"][row] = joined_prompts(columns["system_prompts"][row], message.text)
         messages, offsets, kinds = list(compress(messages, spoken.tolist())), offsets_of(spoken)[offsets], kinds[spoken]
 
     listed = [message.mentions or () for message in messages]
@@ -99,6 +128,12 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
             to_locate.add(row)
         if info := messages[row].info:
             turn_info[row] = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
+    for name, values in _others(messages, layout.keys["message_others"]):
+        for row in compress(count(), map(is_not, values, repeat(None))):
+            if (info := turn_info[row]) is None:
+                turn_info[row] = {name: [values[row]]}
+            else:
+                info.setdefault(name, []).append(values[row])
     for row in to_locate:
         message = messages[row]
         listed[row] = located(message.text, message.mentions or [], message.items, message.entities)
@@ -107,7 +142,7 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
     columns |= mention_columns(listed, np.fromiter(map(places.__getitem__, written), np.int64, len(written)))
     texts = [message.text for message in messages]
     corpus = Corpus.from_columns(NO_CATALOG, offsets, texts, kinds, turn_info=turn_info, **columns)
-    return Draft(corpus.merged(), [entity_of(*identity) for identity in places])
+    return Draft(reader.finished(corpus.merged()), [entity_of(*identity) for identity in places])
 
 
 def entities(records: Sequence[bytes], layout: FileLayout) -> Iterable[Entity]:

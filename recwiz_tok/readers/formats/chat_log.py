@@ -6,26 +6,29 @@ from typing import Any
 import msgspec
 
 from recwiz_tok.data.feedback import KINDS
-from recwiz_tok.data.messages import content_text, thought_and_speech
+from recwiz_tok.data.messages import THINK, thought_and_speech
+from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.builder import DraftBuilder, role_of
 from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, located
 from recwiz_tok.readers.layout import FileLayout
-from recwiz_tok.readers.log_facts import as_time, as_user, feedback_in
-from recwiz_tok.readers.log_spellings import ROLELESS_TYPES, messages_of, present, roleless, tool_definitions
+from recwiz_tok.readers.log_facts import feedback_in
+from recwiz_tok.readers.log_record import FactReader
+from recwiz_tok.readers.log_spellings import ROLELESS_TYPES, messages_of, present, roleless
 
 
 def read_log(records: Sequence[bytes], layout: FileLayout) -> Draft:
-    builder = DraftBuilder(layout.options)
+    builder, facts = DraftBuilder(layout.options), FactReader(layout.options)
     for record in map(msgspec.json.decode, records):
         if "messages" in layout.keys:
-            _add_dialogue(builder, present(msgspec.convert(record, dict[str, Any])), layout)
+            _add_dialogue(builder, facts, present(msgspec.convert(record, dict[str, Any])), layout.keys)
         else:
             for message in msgspec.convert(record, list[dict[str, Any]]):
                 _add_message(builder, present(message), layout.keys)
             builder.end()
-    return builder.draft()
+    corpus, entities = builder.draft()
+    return Draft(facts.finished(corpus), entities)
 
 
 def _listed(rest: dict[str, Any], key: str, role: str, keys: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -38,40 +41,17 @@ def _listed(rest: dict[str, Any], key: str, role: str, keys: Mapping[str, str]) 
         raise InputError(f"{key!r} must be a list of messages: {error}") from None
 
 
-def _add_dialogue(builder: DraftBuilder, rest: dict[str, Any], layout: FileLayout) -> None:
-    keys = layout.keys
+def _add_dialogue(builder: DraftBuilder, facts: FactReader, rest: dict[str, Any], keys: Mapping[str, str]) -> None:
     if keys["messages"] not in rest:
         raise InputError(f"the record has no {keys['messages']!r}")
     messages = _listed(rest, keys["messages"], "user", keys) + _listed(rest, "completion", "assistant", keys)
     for message in messages:
         _add_message(builder, present(message), keys)
 
-    prompts = [rest.pop(key) for key in ("system_prompt", "system") if isinstance(rest.get(key), str | list)]
-    prompt = "\n\n".join(dict.fromkeys(content_text({"content": own}) for own in prompts)) if prompts else None
-    tools = tool_definitions(rest.pop("tools", None) or rest.pop("functions", None))
-    dialogue_id = msgspec.convert(rest.pop(keys["dialogue"], None), str | int | None)
-    info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
-    # Exports often keep these one level down.
-    metadata = rest["metadata"] if isinstance(rest.get("metadata"), dict) else {}
-    user, time = None, None
-    for values in (metadata, rest):
-        found = builder.usual_keys(tuple(values))
-        if "user" in found and (own := as_user(values[found["user"]])):
-            user = own
-            if values is rest and not isinstance(rest[found["user"]], dict):
-                del rest[found["user"]]
-        if "time" in found and (moment := as_time(values[found["time"]], builder.notes)):
-            time = moment
-            if values is rest:
-                del rest[found["time"]]
     if "chosen" not in rest:
         for _, kind, items in feedback_in(rest, (), builder.notes):
             builder.add_feedback(kind, items)
-    if clashes := info.keys() & rest.keys():
-        info = {key: value for key, value in info.items() if key not in clashes} | {
-            "info": {key: info[key] for key in clashes}
-        }
-    builder.end(dialogue_id, info | rest, prompt=prompt, user=user, time=time, tools=tools)
+    builder.end_with(facts.of_record(rest.pop(keys["dialogue"], None), rest))
 
 
 def _add_message(builder: DraftBuilder, rest: dict[str, Any], keys: Mapping[str, str]) -> None:
@@ -84,17 +64,21 @@ def _add_message(builder: DraftBuilder, rest: dict[str, Any], keys: Mapping[str,
         role = role_of(speaker, builder.roles)
     else:
         raise InputError(f"a message has no {keys['role']!r}")
+    if not rest and role in ROLES and isinstance(content, str) and THINK not in content:
+        builder.say(speaker, content)
+        return
     *results, message = messages_of(speaker, role, content, rest)
     for result in results:
         builder.log(result)
+    if not rest:
+        builder.log(message, joins=is_item)
+        return
 
     thought, text = thought_and_speech(message)
-    written = msgspec.convert(rest.pop("mentions", []), list[WrittenMention], strict=False)
-    labels = [
-        rest.pop(keys.get(job, job), None) if message["role"] in ("user", "assistant") else None
-        for job in ("items", "entities")
-    ]
-    mentions = located(text, [_in_speech(mention, len(thought)) for mention in written], *labels)
+    written = msgspec.convert(rest.pop("mentions"), list[WrittenMention], strict=False) if "mentions" in rest else []
+    labels = [rest.pop(keys.get(job, job), None) if message["role"] in ROLES else None for job in ("items", "entities")]
+    written = [_in_speech(mention, len(thought)) for mention in written]
+    mentions = located(text, written, *labels) if written or any(labels) else []
     entities = [entity_of(*identity) for identity in identities(mentions)]
     placed: list[Any] = [((m.start, m.end), e, m.confidence) for m, e in zip(mentions, entities, strict=True)]
 

@@ -212,7 +212,7 @@ def read_annotated(records: Sequence[bytes], layout: FileLayout) -> Draft:
             labels = [(entity, w or entity.name) for entity, w in named if (entity.dbpedia or entity.name) not in seen]
             builder.say(ROLES[plain.roles[row]], plain.texts[row], labels, placed, {"word": message.word})
             row += 1
-        builder.end(dialogue_id, user=str(record.initiator_worker_id))
+        builder.end(dialogue_id)
     corpus, entities = builder.draft()
-    corpus = replace(corpus, dialogue_info=plain.dialogue_info, notes=plain.notes)
+    corpus = replace(corpus, dialogue_info=plain.dialogue_info, users=plain.users, notes=plain.notes)
     return with_answers(Draft(corpus, entities), [record.initiator_questions for record in decoded])

@@ -25,6 +25,7 @@ from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.layout import FileLayout
 from recwiz_tok.readers.locate import locate
 from recwiz_tok.readers.log_facts import feedback_in, is_feedback_key
+from recwiz_tok.readers.log_record import FactReader
 from recwiz_tok.readers.log_spellings import messages_of
 from recwiz_tok.readers.options import ReadOptions
 
@@ -168,7 +169,7 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
     taken = {at for job, at in columns.items() if job not in _FACTS}
     others = {name: at for at, name in enumerate(layout.header) if name and at not in taken}
     log_columns = {name: key for name in others if (key := _LOG_COLUMNS.get(plain_name(name)))}
-    has_feedback, has_facts = any(map(is_feedback_key, others)), any(job in columns for job in _FACTS)
+    has_feedback = any(map(is_feedback_key, others))
 
     def say(builder: DraftBuilder, cells: list[Any]) -> None:
         text, labels = cell_text(cells[columns["text"]]).strip(), []
@@ -196,11 +197,10 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
             builder.log(message, placed, others=values | logged)
         elif text or labels or any(items for _, _, items in feedback):
             builder.say(speaker, text, labels, info={name: [value] for name, value in values.items()})
-            if has_facts:
-                builder.note_facts(builder.roles[name], values)
         else:
             builder.notes["rows with no text"] += 1
         for _, kind, shown_or_rated in feedback:
             builder.add_feedback(kind, shown_or_rated)
 
-    return read_rows(records, layout, say)
+    corpus, entities = read_rows(records, layout, say)
+    return Draft(FactReader(layout.options).finished(corpus), entities)
