@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from recwiz_tok.chat.anchors import PLACEHOLDER
 from recwiz_tok.chat.answers import AWKWARD, CALL, RESULT
-from recwiz_tok.chat.writer import ChatWriter, Goal, Said, Written
+from recwiz_tok.chat.writer import ChatWriter, Goal, Rendered, Said
 from recwiz_tok.data.messages import REASONING_KEYS, with_strings_changed
 from recwiz_tok.data.roles import USER
 from recwiz_tok.errors import InputError
@@ -30,7 +30,7 @@ class _Form(NamedTuple):
     answers: list[tuple[int, int, int, int]]
 
     @classmethod
-    def of(cls, written: Written | None, count: int) -> "_Form | None":
+    def of(cls, written: Rendered | None, count: int) -> "_Form | None":
         if written is None or written.text.count(PLACEHOLDER) != count:
             return None
 
@@ -40,13 +40,13 @@ class _Form(NamedTuple):
 
         return cls(written.text.split(PLACEHOLDER), [(*edge(start), *edge(end)) for start, end in written.answers])
 
-    def fill(self, texts: Sequence[Said]) -> Written:
+    def fill(self, texts: Sequence[Said]) -> Rendered:
         parts: list[Any] = [""] * (len(self.glue) + len(texts))
         parts[::2], parts[1::2] = self.glue, texts
         if not self.answers:
-            return Written("".join(parts))
+            return Rendered("".join(parts))
         starts = [0, *accumulate(map(len, parts))]
-        return Written("".join(parts), [(starts[a] + b, starts[c] + d) for a, b, c, d in self.answers])
+        return Rendered("".join(parts), [(starts[a] + b, starts[c] + d) for a, b, c, d in self.answers])
 
 
 class Pieces:
@@ -56,7 +56,7 @@ class Pieces:
         self._form = lru_cache(1024)(self._make_form)
         self.is_regular = cache(self._is_regular)
 
-    def write(self, piece: int, role: int, turns: Sequence[Said], *, ordinary: bool) -> Written | None:
+    def write(self, piece: int, role: int, turns: Sequence[Said], *, ordinary: bool) -> Rendered | None:
         """None if this piece changes the text round it. `ordinary` turns hold nothing that the template notices."""
         form = self._form(piece, role, len(turns)) if ordinary else None
         return form.fill(turns) if form else self._render(piece, role, turns)
@@ -82,7 +82,7 @@ class Pieces:
         cuts = [at for at, token in self.writer.template.controls.scan(joint) if self._cuts_before(token)]
         return (f"{before}b{joint[: cuts[-1]]}", f"{joint[cuts[-1] :]}q{after}") if cuts else None
 
-    def _render(self, piece: int, role: int, turns: Sequence[Said]) -> Written | None:
+    def _render(self, piece: int, role: int, turns: Sequence[Said]) -> Rendered | None:
         if piece == WHOLE:
             return self.writer.write(role, turns, self._goal)
         if self._frame is None:
@@ -94,7 +94,7 @@ class Pieces:
         if not (text.startswith(before) and text[len(before) :].endswith(after)):
             return None
         answers = [] if has_closing else [(start - len(before), end - len(before)) for start, end in answers]
-        return Written(text[len(before) : len(text) - len(after)], answers, notes)
+        return Rendered(text[len(before) : len(text) - len(after)], answers, notes)
 
     def _is_regular(self, has_logs: bool) -> bool:
         """Whether pieces add up to the real rendering, wherever a row starts and however many exchanges it has."""

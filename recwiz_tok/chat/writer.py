@@ -20,7 +20,7 @@ WORDS_LOST = "left out: words beside a tool call that the chat template drops"
 TOOLS_LOST = "left out: lists of tools that the chat template cannot write"
 
 
-class Written(NamedTuple):
+class Rendered(NamedTuple):
     text: str
     # The characters to learn.
     answers: Sequence[tuple[int, int]] = ()
@@ -64,7 +64,7 @@ class ChatWriter:
         except InputError:
             return False
 
-    def write(self, role: int, turns: Sequence[Said], goal: Goal) -> Written:
+    def write(self, role: int, turns: Sequence[Said], goal: Goal) -> Rendered:
         """`role` speaks the first turn, and speakers then alternate."""
         messages: list[Message] = []
         for number, turn in enumerate(turns):
@@ -84,7 +84,7 @@ class ChatWriter:
                 thoughts = (thought for message in filter(is_learnt, messages) for thought in self._thoughts(message))
                 words = (thought_and_speech(m)[1].strip() for m in form if "tool_calls" in m and is_learnt(m))
                 notes += [*changes, *[REASONING_LOST] * _missing(thoughts, text), *[WORDS_LOST] * _missing(words, text)]
-                return Written(text, answers, notes)
+                return Rendered(text, answers, notes)
         raise refusals[0]
 
     def _thoughts(self, message: Message) -> Iterator[str]:
@@ -114,15 +114,15 @@ class ChatWriter:
                 yield writer, list(forms.one_call_at_a_time(form)), [*lost, *[forms.CALLS_APART] * calls]
         yield self._without_tools, list(forms.speech_only(messages)), [forms.CALLS_LOST] * (calls + results)
 
-    def write_as_given(self, messages: list[Message], generate: bool) -> Written:
+    def write_as_given(self, messages: list[Message], generate: bool) -> Rendered:
         if generate:
             if any(message["role"] == "tool" for message in messages):
                 without_anchors(self.render(anchored(messages), generate), messages)
-            return Written(self.render(messages, generate))
+            return Rendered(self.render(messages, generate))
         text, answers, stop = self._finder.find(messages)
         if stop and answers:
             answers[-1] = answers[-1][0], answers[-1][1] + len(stop)
-        return Written(text + stop, answers)
+        return Rendered(text + stop, answers)
 
 
 def _missing(strings: Iterable[str], text: str) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from recwiz_tok.caches import Once
 from recwiz_tok.data.names import OWN_IDS, name_key
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
@@ -253,6 +254,11 @@ class Catalog:
     @cached_property
     def id2entity(self) -> dict[int, str]:
         return _ReadOnly(zip(self.ids.tolist(), self.names, strict=True))
+
+    @cached_property
+    def indexes(self) -> Once:
+        """What others build from this catalogue, so that it is built once."""
+        return Once()
 
     @cached_property
     def _by_key(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ import numpy as np
 from recwiz_tok.data import splitting
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
-from recwiz_tok.data.feedback import NO_FEEDBACK, UNKNOWN_ITEM, Feedback, feedback_note
+from recwiz_tok.data.feedback import NO_FEEDBACK, UNKNOWN_ITEM, FeedbackTable, feedback_note
 from recwiz_tok.data.messages import speech_of
 from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
@@ -80,7 +80,7 @@ class Corpus:
     unknown: Counter[str] = field(default_factory=Counter)
     # For each mention, whether the source says that it is no item. None if the source never says so.
     not_items: Array | None = None
-    feedback: Feedback = NO_FEEDBACK
+    feedback: FeedbackTable = NO_FEEDBACK
 
     @property
     def is_item(self) -> Array:
@@ -125,7 +125,7 @@ class Corpus:
             tools=[dialogue.tools or None for dialogue in dialogues],
             turn_info=[turn.info for turn in turns],
             logged=[turn.logged for turn in turns],
-            feedback=Feedback.of(turns),
+            feedback=FeedbackTable.of(turns),
             **mention_columns([turn.mentions for turn in turns]),
         )
         corpus.catalog.rows(np.concatenate([corpus.entity_ids, corpus.feedback.ids]))
@@ -204,7 +204,7 @@ class Corpus:
                 marks = [np.zeros(p.num_mentions, bool) if p.not_items is None else p.not_items for p in parts]
                 columns[name] = np.concatenate(marks) if any(value is not None for value in values) else None
             elif name == "feedback":
-                columns[name] = Feedback.concat(values, offsets_of([part.num_turns for part in parts]))
+                columns[name] = FeedbackTable.concat(values, offsets_of([part.num_turns for part in parts]))
             elif name.endswith("_offsets"):
                 columns[name] = offsets_of(np.concatenate([np.diff(offsets) for offsets in values]))
             elif isinstance(first, np.ndarray):

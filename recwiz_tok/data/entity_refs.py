@@ -81,7 +81,7 @@ class DerivedCatalog(Catalog):
     """The catalogue of some entities. It depends on the set alone, and keeps it so that sets can be merged."""
 
     def __init__(self, entities: Iterable[Entity]) -> None:
-        self._entities = frozenset(entities)
+        self._entities = frozenset(entity for entity in entities if entity.source != IN_TEXT)
 
     def __getattr__(self, name: str) -> Any:
         # A first pass only ships and merges the sets, so the tables are built when first asked for.

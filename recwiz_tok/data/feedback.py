@@ -19,7 +19,7 @@ def feedback_note(kind: int, cause: str) -> str:
     return f"{KINDS[kind]} items left out: {cause}"
 
 
-class Feedback(NamedTuple):
+class FeedbackTable(NamedTuple):
     """A row for each entity, in order of turn."""
 
     turns: Array
@@ -27,7 +27,7 @@ class Feedback(NamedTuple):
     ids: Array
 
     @classmethod
-    def of(cls, turns: Sequence[Turn]) -> Feedback:
+    def of(cls, turns: Sequence[Turn]) -> FeedbackTable:
         rows = [
             (number, kind, entity_id)
             for number, turn in enumerate(turns)
@@ -38,23 +38,23 @@ class Feedback(NamedTuple):
         return cls(*np.array(rows, np.int64).reshape(-1, 3).T)
 
     @classmethod
-    def concat(cls, parts: Sequence[Feedback], first_turns: Array) -> Feedback:
+    def concat(cls, parts: Sequence[FeedbackTable], first_turns: Array) -> FeedbackTable:
         moved = [part._replace(turns=part.turns + first) for part, first in zip(parts, first_turns, strict=False)]
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
 
-    def take(self, rows: Array) -> Feedback:
-        return Feedback(self.turns[rows], self.kinds[rows], self.ids[rows])
+    def take(self, rows: Array) -> FeedbackTable:
+        return FeedbackTable(self.turns[rows], self.kinds[rows], self.ids[rows])
 
-    def distinct(self) -> Feedback:
+    def distinct(self) -> FeedbackTable:
         return self.take(first_occurrences(self.turns * len(KINDS) + self.kinds, self.ids))
 
-    def of_turns(self, turns: Array) -> Feedback:
+    def of_turns(self, turns: Array) -> FeedbackTable:
         """For a corpus that has only these turns, in this order."""
         starts = self.turns.searchsorted(turns)
         counts = self.turns.searchsorted(turns, "right") - starts
         return self.take(ranges(starts, counts))._replace(turns=np.arange(len(turns)).repeat(counts))
 
-    def with_ids(self, new: Ragged) -> Feedback:
+    def with_ids(self, new: Ragged) -> FeedbackTable:
         """With each row's entity replaced by any number of others."""
         return self.take(owners(new.offsets))._replace(ids=new.values).distinct()
 
@@ -70,4 +70,4 @@ class Feedback(NamedTuple):
         return tuple(tuple(self.ids[start:end][self.kinds[start:end] == kind].tolist()) for kind in range(len(KINDS)))
 
 
-NO_FEEDBACK = Feedback.of([])
+NO_FEEDBACK = FeedbackTable.of([])

@@ -35,14 +35,16 @@ class ItemFinder:
     def _one(self, entity: Entity) -> int | str:
         if entity.id in self._keys:
             return self._keys[entity.id]
-        # Where the catalogue has keys of its own, its ids are only row numbers.
-        if entity.number in self._catalog.id2entity and not self._has_only_keys:
-            return entity.number
-        return self._by_name(entity.name)
+        named = self._by_name(entity.name)
+        if entity.number not in self._catalog.id2entity or len(self._keys) >= len(self._catalog):
+            return named
+        # Ids that count from 0 may be only row numbers, and a name beside such a number then decides.
+        is_name_sure = self._ids_are_rows and entity.name not in ("", entity.id, self._catalog.name(entity.number))
+        return named if is_name_sure else entity.number
 
     @cached_property
-    def _has_only_keys(self) -> bool:
-        return len(self._keys) >= len(self._catalog)
+    def _ids_are_rows(self) -> bool:
+        return self._catalog.ids.max(initial=-1) == len(self._catalog) - 1
 
     def _by_name(self, name: str) -> int | str:
         entity_id = self._catalog.id_of(name) if name else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from recwiz_tok.chat.pieces import CLOSING, EXCHANGE, OPENING, WHOLE, Pieces
 from recwiz_tok.chat.template import ChatTemplate
-from recwiz_tok.chat.writer import TOOLS_LOST, ChatWriter, Goal, Said, Written
+from recwiz_tok.chat.writer import TOOLS_LOST, ChatWriter, Goal, Rendered, Said
 from recwiz_tok.data.roles import USER
 from recwiz_tok.encoding.backends.base import CharRanges
 from recwiz_tok.encoding.stream import Stream
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     ids: Windows
     labels: Windows | None
     # For each row, its last piece.
-    written: list[Written]
+    written: list[Rendered]
 
 
 def system_prompts(job: Job, default: str | None) -> list[str | None]:
@@ -89,7 +89,7 @@ class ChatRows:
     def _pieces(self, turn: int) -> Pieces:
         return self._templates.pieces(*self._settings[self._dialogues[turn]], self.goal)
 
-    def write(self, piece: int, first: int, end: int) -> Written | None:
+    def write(self, piece: int, first: int, end: int) -> Rendered | None:
         ordinary = self._unusual_before[first] == self._unusual_before[end]
         return self._pieces(first).write(piece, self.roles[first], self.turns[first:end], ordinary=ordinary)
 
@@ -125,7 +125,7 @@ class ChatRows:
                 self._is_pieced[start:stop] = True
         self._exchanges = self.encoder.encode(texts)
 
-    def _add_up(self, pieces: list[Written | None], first: int, last: int, end: int) -> bool:
+    def _add_up(self, pieces: list[Rendered | None], first: int, last: int, end: int) -> bool:
         pieces, whole = [*pieces, self.write(CLOSING, last, end)], self.write(WHOLE, first, end)
         return whole is not None and all(pieces) and "".join(piece.text for piece in pieces if piece) == whole.text
 

@@ -49,8 +49,8 @@ def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
 
 
 def _with_feedback_found(corpus: Corpus, entities: Sequence[Entity], as_mentions: Array) -> Corpus:
-    feedback = corpus.feedback
-    found, causes = ItemFinder(corpus.catalog).find(entities, as_mentions.tolist())
+    feedback, finder = corpus.feedback, corpus.catalog.indexes(ItemFinder, lambda: ItemFinder(corpus.catalog))
+    found, causes = finder.find(entities, as_mentions.tolist())
     lost = feedback.take(lengths_of(causes)[feedback.ids] > 0)
     places = zip(lost.kinds.tolist(), lost.ids.tolist(), strict=True)
     notes = Counter(feedback_note(kind, cause) for kind, place in places for cause in causes[place])

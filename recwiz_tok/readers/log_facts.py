@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -27,8 +25,6 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 _ITEM_KEYS = ("sku", "itemid", "productid", "entityid", "asin", "isbn", "movieid", "trackid", "key", "id")
 _ITEM_NAMES = ("title", "name", "entity", "item", "product", "movie")
-# Seconds since 1970 reach this in the year 5138, and milliseconds did so in 1973.
-_MAX_SECONDS = 1e11
 
 _plain = lru_cache(1024)(plain_name)
 
@@ -36,25 +32,6 @@ _plain = lru_cache(1024)(plain_name)
 def as_user(value: Any) -> str | None:
     value = value.get("id") if isinstance(value, dict) else value
     return cell_id(value) or None if isinstance(value, str | int | float) else None
-
-
-def as_time(value: Any, notes: Counter[str]) -> datetime | None:
-    """An ISO time, or seconds or milliseconds since 1970. A time with no zone is taken for UTC."""
-    text = str(value).strip()
-    with suppress(ValueError, OverflowError, OSError):
-        if (
-            isinstance(value, int | float | str)
-            and len(text.partition(".")[0]) > 8
-            and text.replace(".", "").isdecimal()
-        ):
-            seconds = float(text)
-            while seconds > _MAX_SECONDS and len(text) < 30:
-                seconds /= 1000
-            return datetime.fromtimestamp(seconds, UTC)
-        time = datetime.fromisoformat(text.removesuffix(" UTC").replace("/", "-"))
-        return time if time.tzinfo else time.replace(tzinfo=UTC)
-    notes["times that are neither ISO nor seconds since 1970, left in info"] += 1
-    return None
 
 
 def is_feedback_key(key: str) -> bool:

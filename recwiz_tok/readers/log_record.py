@@ -13,9 +13,10 @@ import msgspec
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.messages import content_text
 from recwiz_tok.data.roles import USER
-from recwiz_tok.readers.log_facts import as_time, as_user
+from recwiz_tok.readers.log_facts import as_user
 from recwiz_tok.readers.log_spellings import tool_definitions
 from recwiz_tok.readers.options import ReadOptions, usual_keys
+from recwiz_tok.readers.times import as_time
 
 
 class Facts(NamedTuple):
@@ -36,7 +37,9 @@ def joined_prompts(*prompts: str | None) -> str | None:
 
 @lru_cache(16)
 def _key_finder(options: ReadOptions) -> Callable[[tuple[str, ...]], dict[str, str]]:
-    return lru_cache(256)(partial(usual_keys, options=options))
+    # A column that gives the order of turns, or the dialogue's id, may still be a time or a user.
+    own = ReadOptions(user_column=options.user_column, time_column=options.time_column)
+    return lru_cache(256)(partial(usual_keys, options=own))
 
 
 class FactReader:
@@ -44,6 +47,9 @@ class FactReader:
 
     def __init__(self, options: ReadOptions) -> None:
         self._keys, self._notes = _key_finder(options), Counter[str]()
+
+    def is_fact(self, key: str) -> bool:
+        return bool(self._keys((key,)).keys() & {"user", "time"})
 
     def of_record(self, dialogue_id: Any, rest: dict[str, Any]) -> Facts:
         """`rest` has a record's keys other than its id and its messages. Those with no job go to `info`."""

@@ -219,6 +219,12 @@ def test_an_item_that_cannot_be_told_is_counted_and_never_guessed():
     assert shown([{"id": 2}]) == ([], ["shown items left out: not in the catalogue"])
 
 
+def test_a_number_is_a_key_only_where_the_catalogue_has_such_ids():
+    result = [{"id": 1, "title": "Up"}]
+    assert shown(result, catalog=rw.Catalog(["Up", "Heat"]))[0] == [0]
+    assert shown(result, catalog=rw.Catalog(["Up", "Up, renamed"], [5, 1]))[0] == [1]
+
+
 def test_a_derived_catalogue_numbers_unmentioned_items_last():
     result = {"role": "tool", "content": [{"id": 900, "name": "Cup"}, {"id": 5, "name": "Cup"}, {"name": "Zip"}]}
     corpus = rw.read_corpus([[ASK, result, ANSWER | {"items": ["Zip"]}, ASK | {"clicked": [900]}]])
@@ -245,7 +251,17 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
-    "value", ["2026-03-01T12:00:00Z", "2026-03-01 13:00:00+01:00", "2026/03/01 12:00", 1772366400, "1772366400000"]
+    "value",
+    [
+        "2026-03-01T12:00:00Z",
+        "2026-03-01 13:00:00+01:00",
+        "2026/03/01 12:00",
+        1772366400,
+        "1772366400000",
+        "1 Mar 2026 12:00",
+        "01.03.2026 12:00",
+        "Sun, 01 Mar 2026 12:00:00 GMT",
+    ],
 )
 def test_users_and_times(value):
     rows = [{"chat_id": 1, "Customer ID": user, "Sent at": value} | said for user, said in (("", ANSWER), (7, ASK))]
@@ -262,9 +278,17 @@ def test_users_and_times(value):
     assert (named[0].user, named[0].time, named[0].info) == ("7", NOON, None)
 
 
-def test_a_time_that_could_be_two_days_is_not_guessed():
-    corpus = read({"messages": [ASK], "date": "01/02/2026"})
-    assert (corpus[0].time, corpus[0].info, corpus.notes.total()) == (None, {"date": "01/02/2026"}, 1)
+def test_a_column_that_orders_the_turns_is_still_the_time():
+    rows = [{"chat_id": 1, "timestamp": f"2026-03-01T{hour}:00"} | said for hour, said in ((13, ANSWER), (12, ASK))]
+    assert read(*rows, turn_column="timestamp")[0].time == NOON
+
+
+@pytest.mark.parametrize(
+    "value", ["01/02/2026", "202601021200", 2026010212, 12.5, "March 2026", "1 Mar 2026 12:00 XYZ"]
+)
+def test_a_time_that_is_in_doubt_is_not_guessed(value):
+    corpus = read({"messages": [ASK], "date": value})
+    assert (corpus[0].time, corpus[0].info, corpus.notes.total()) == (None, {"date": value}, 1)
     with pytest.raises(rw.InputError, match="1 of 1 dialogues have no time"):
         corpus.split(0.5, 0.5, by="time")
     with pytest.raises(rw.InputError, match="no dialogue has a user"):

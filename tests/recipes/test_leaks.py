@@ -29,6 +29,7 @@ class Merging(rw.BaseTokenizer):
 
 CASES = [(name, rw.BaseTokenizer, ()) for name in RECIPES]
 CASES += [(name, rw.BaseTokenizer, ("upstream",)) for name in RECIPES if name.startswith(("kbrd", "kgsf"))]
+CASES += [(name, rw.BaseTokenizer, ("feedback",)) for name in ("unicrs-pretrain", "chat-prompt")]
 CASES += [(name, kind, ()) for name in ("unicrs-rec", "unicrs-pretrain") for kind in (Hooked, Merging)]
 
 
@@ -45,7 +46,7 @@ def turn(choose, role, entities):
         text += " "
         mentions.append(rw.Mention(len(text), len(text) + len(NAMES[entity_id]), entity_id))
         text += NAMES[entity_id]
-    return rw.Turn(role, text, mentions)
+    return rw.Turn(role, text, mentions, liked=entities[:1], disliked=entities[1:])
 
 
 def versions(seed):

@@ -64,7 +64,7 @@ def group(records: Iterator[Record]) -> Iterator[Record]:
 
 
 @dataclass
-class _Said:
+class _RowTurn:
     text: str
     targets: list[_Label] = field(default_factory=list)
     others: list[_Label] = field(default_factory=list)
@@ -78,7 +78,7 @@ class _Dialogue:
     id: int | str | None
     # The role of the first turn.
     opener: int
-    turns: list[_Said] = field(default_factory=list)
+    turns: list[_RowTurn] = field(default_factory=list)
     mentioned: set[_Label] = field(default_factory=set)
 
     def take(self, context: list[str], opener: int, earlier: list[_Label] | None) -> bool:
@@ -91,7 +91,7 @@ class _Dialogue:
             if (masks := _masked(last.text, context[held - 1])) is None:
                 return False
             last.text, last.masks = context[held - 1], masks
-        self.turns += map(_Said, context[held:])
+        self.turns += map(_RowTurn, context[held:])
         # A row says only that these came before its response, so they go to the last turn that they can be in.
         if self.turns:
             self.turns[-1].others += [label for label in dict.fromkeys(earlier or ()) if label not in self.mentioned]
@@ -138,11 +138,11 @@ def _add(dialogues: list[_Dialogue], written: dict[str, Any]) -> None:
     targets = _labels(row.rec)
     others = [label for label in _labels(own or []) if label not in targets]
     rest = {key: value for key, value in written.items() if key not in _Row.__struct_fields__}
-    dialogues[-1].turns.append(_Said(row.resp, targets, others, _masked(row.resp, row.resp) or [], rest))
+    dialogues[-1].turns.append(_RowTurn(row.resp, targets, others, _masked(row.resp, row.resp) or [], rest))
     dialogues[-1].mentioned.update(targets, others)
 
 
-def _say(builder: DraftBuilder, role: str, turn: _Said) -> None:
+def _say(builder: DraftBuilder, role: str, turn: _RowTurn) -> None:
     if len(turn.masks) > len(turn.targets):
         builder.notes[f"{_MASK} masks with no item, left as text"] += len(turn.masks) - len(turn.targets)
     if turn.masks and len(set(turn.targets)) > 1:

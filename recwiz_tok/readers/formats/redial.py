@@ -20,7 +20,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 from recwiz_tok.readers.builder import DraftBuilder
 from recwiz_tok.readers.draft import NO_CATALOG, Draft
-from recwiz_tok.readers.formats.redial_answers import Answers, with_answers
+from recwiz_tok.readers.formats.redial_answers import Questionnaires, with_answers
 from recwiz_tok.readers.layout import FileLayout, Sample
 
 _MENTION = re.compile(r"@([0-9]+)")
@@ -156,7 +156,7 @@ def _draft(records: Sequence[_Record[Any]], merge: bool) -> Draft:
         texts,
         roles[opens],
         dialogue_ids=[None if r.conversation_id is None else str(r.conversation_id) for r in records],
-        dialogue_info=[Answers(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
+        dialogue_info=[Questionnaires(bytes(r.initiator_questions), bytes(r.respondent_questions)) for r in records],
         mention_offsets=offsets_of(np.bincount(turn, minlength=len(texts))),
         starts=edges[:-1:2][known] - turn_starts,
         ends=edges[1::2][known] - turn_starts,

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.feedback import DISLIKED, LIKED, Feedback
+from recwiz_tok.data.feedback import DISLIKED, LIKED, FeedbackTable
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import BAD_JSON, parse_json
 from recwiz_tok.ragged import first_occurrences, owners
@@ -24,7 +24,7 @@ _ANSWERS = msgspec.json.Decoder(dict[str, _Answer] | list[_Answer] | None, stric
 _NO_ANSWER = _Answer()
 
 
-class Answers(msgspec.Struct, gc=False):
+class Questionnaires(msgspec.Struct, gc=False):
     """Each side's suggested, seen and liked answers. Few callers want them, so they stay JSON until called for."""
 
     initiator: bytes
@@ -63,4 +63,4 @@ def with_answers(draft: Draft, questionnaires: Sequence[msgspec.Raw]) -> Draft:
     said = [answers[d].get(keys[p], _NO_ANSWER).liked for d, p in zip(dialogues.tolist(), places.tolist(), strict=True)]
     kinds = np.array([LIKED if liked == 1 else DISLIKED if liked == 0 else -1 for liked in said], np.int64)
     turns = np.minimum(turns + corpus.roles[turns], corpus.turn_offsets[dialogues + 1] - 1)
-    return Draft(replace(corpus, feedback=Feedback(turns, kinds, places).take(kinds >= 0)), entities)
+    return Draft(replace(corpus, feedback=FeedbackTable(turns, kinds, places).take(kinds >= 0)), entities)

@@ -166,7 +166,8 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
     columns = layout.keys
     label_columns = [columns.get(field) for field in ("items", "entities", "item_ids")]
     labelled = label_columns != [None] * 3
-    taken = {at for job, at in columns.items() if job not in _FACTS}
+    facts = FactReader(layout.options)
+    taken = {at for job, at in columns.items() if job in ("role", "text") or not facts.is_fact(layout.header[at])}
     others = {name: at for at, name in enumerate(layout.header) if name and at not in taken}
     log_columns = {name: key for name in others if (key := _LOG_COLUMNS.get(plain_name(name)))}
     has_feedback = any(map(is_feedback_key, others))
@@ -203,4 +204,4 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
             builder.add_feedback(kind, shown_or_rated)
 
     corpus, entities = read_rows(records, layout, say)
-    return Draft(FactReader(layout.options).finished(corpus), entities)
+    return Draft(facts.finished(corpus), entities)
