@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,8 +41,12 @@ class Entity(NamedTuple):
     @property
     def number(self) -> int | None:
         """The id, if it can serve as an entity id as written."""
-        plain = self.id.isdecimal() and len(self.id) < 19 and str(int(self.id)) == self.id
-        return int(self.id) if plain else None
+        text = self.id
+        return (
+            int(text)
+            if text.isdecimal() and len(text) < 19 and text.isascii() and (text[0] != "0" or text == "0")
+            else None
+        )
 
 
 def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
@@ -144,8 +150,9 @@ def _of_mentions(entities: Iterable[Entity]) -> dict[str, Any]:
     groups: list[list[Entity]] = []
     group_of: dict[tuple[str, str], list[Entity]] = {}
     for entity in sorted(entities, key=lambda e: (not e.id, not e.redial, not e.dbpedia, not e.name, e)):
-        named = (OWN_IDS, entity.id), ("redial", entity.redial), ("dbpedia", entity.dbpedia)
-        keys = [key for key in named if key[1]] + [("name", name_key(entity.name))]
+        name, own, redial, uri, *_ = entity
+        keys = [key for key in ((OWN_IDS, own), ("redial", redial), ("dbpedia", uri)) if key[1]]
+        keys.append(("name", name_key(name)))
         if (group := group_of.get(keys[0])) is None:
             groups.append(group := [])
         elif entity.id and entity.name and name_key(entity.name) != name_key(group[0].name):
@@ -157,23 +164,28 @@ def _of_mentions(entities: Iterable[Entity]) -> dict[str, Any]:
         for key in keys:
             group_of.setdefault(key, group)
 
-    groups.sort(key=lambda group: group[0])
-    next_id = max((number for group in groups if (number := group[0].number) is not None), default=-1) + 1
+    groups.sort(key=itemgetter(0))
+    numbers = [group[0].number for group in groups]
+    free_ids = count(max((number for number in numbers if number is not None), default=-1) + 1)
     names: dict[int, str] = {}
     aliases, items = {}, []
     outside: dict[str, dict[str, int]] = {OWN_IDS: {}, "redial": {}, "dbpedia": {}}
-    for group in groups:
-        if (entity_id := group[0].number) is None:
-            entity_id, next_id = next_id, next_id + 1
+    for group, number in zip(groups, numbers, strict=True):
+        entity_id = next(free_ids) if number is None else number
         name = names[entity_id] = group[0].label
-        others = {entity.name for entity in group} | set(redial_aliases(name) if group[0].redial else ())
-        aliases[entity_id] = sorted(others - {name, ""})
-        if any(entity.item for entity in group):
-            items.append(entity_id)
+        others = redial_aliases(name) if group[0].redial else []
         for entity in group:
-            own = entity.id if entity.number is None else ""
-            for table, text in zip(outside.values(), (own, entity.redial, entity.dbpedia), strict=True):
-                if text:
-                    table.setdefault(text, entity_id)
+            if entity.name not in (name, ""):
+                others.append(entity.name)
+            if entity.item:
+                items.append(entity_id)
+            if entity.id and number is None:
+                outside[OWN_IDS].setdefault(entity.id, entity_id)
+            if entity.redial:
+                outside["redial"].setdefault(entity.redial, entity_id)
+            if entity.dbpedia:
+                outside["dbpedia"].setdefault(entity.dbpedia, entity_id)
+        if others:
+            aliases[entity_id] = sorted(set(others))
     ids = sorted(names)
     return {"names": list(map(names.get, ids)), "ids": ids, "aliases": aliases, "outside_ids": outside, "items": items}

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from recwiz_tok.caches import Memo
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus, merged_info
 from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
@@ -62,6 +64,7 @@ class DraftBuilder:
     def __init__(self, options: ReadOptions) -> None:
         self.notes: Counter[str] = Counter()
         self.roles = options.roles
+        self._role_of = Memo(partial(role_of, roles=self.roles))
         self._places: dict[Entity, int] = {}
         self._said: list[_Said] = []
         self._dialogues: list[Dialogue] = []
@@ -75,11 +78,11 @@ class DraftBuilder:
         info: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         """`labels` are entities with the words to look for; `placed` are those whose spans are known."""
-        mentions = [Mention(*span, self._place(entity)) for span, entity in placed]
-        if labels := list(labels):
+        mentions = [Mention(*span, self._place(entity)) for span, entity in placed] if placed else []
+        if labels and (labels := list(labels)):
             spans = locate(text, [words for _, words in labels], [span for span, _ in placed])
             mentions += [Mention(*span, self._place(label[0])) for span, label in zip(spans, labels, strict=True)]
-        role, info = role_of(speaker, self.roles), {key: values for key, values in (info or {}).items() if values}
+        role, info = self._role_of[str(speaker)], dict(filter(itemgetter(1), info.items())) if info else {}
         said = _Said(role, text, mentions, info)
         self._said.append(
             said if role in ROLES else _Said(role, "", _unplaced(mentions), info, {"role": role, "content": text})

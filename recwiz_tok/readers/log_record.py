@@ -18,6 +18,8 @@ from recwiz_tok.readers.log_spellings import tool_definitions
 from recwiz_tok.readers.options import ReadOptions, usual_keys
 from recwiz_tok.readers.times import as_time
 
+_ID = str | int
+
 
 class Facts(NamedTuple):
     """In the order of a `Dialogue`'s fields."""
@@ -53,15 +55,17 @@ class FactReader:
 
     def of_record(self, dialogue_id: Any, rest: dict[str, Any]) -> Facts:
         """`rest` has a record's keys other than its id and its messages. Those with no job go to `info`."""
+        dialogue_id = None if dialogue_id is None else str(msgspec.convert(dialogue_id, _ID))
+        info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
+        if not rest:
+            return Facts(dialogue_id, None, info or None)
         prompts = [rest.pop(key) for key in ("system_prompt", "system") if isinstance(rest.get(key), str | list)]
         prompt = joined_prompts(*(content_text({"content": own}) for own in prompts)) if prompts else None
         tools = tool_definitions(rest.pop("tools", None) or rest.pop("functions", None))
-        info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
         user, time = self._take(rest, "user", as_user), self._take(rest, "time", partial(as_time, notes=self._notes))
         if info and (clashes := info.keys() & rest.keys()):
             apart = {key: info.pop(key) for key in sorted(clashes)}
             info["info"] = apart
-        dialogue_id = None if dialogue_id is None else str(msgspec.convert(dialogue_id, str | int))
         return Facts(dialogue_id, prompt, info | rest or None, user, time, tools)
 
     def _take(self, rest: dict[str, Any], job: str, convert: Callable[[Any], Any]) -> Any:

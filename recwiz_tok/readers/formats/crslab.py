@@ -81,6 +81,19 @@ def _write_titles(shown: list[str], titles: list[str], placeholder: re.Pattern[s
         shown[first:end] = [before + title + after, *[""] * (end - first - 1)]
 
 
+def _text_and_words(tokens: list[str] | str, titles: list[str], kind: str) -> tuple[str, Sequence[Any]]:
+    """A message's text, and its tokens in the form of `SPLIT_WORDS`."""
+    if isinstance(tokens, str):
+        shown, tokens = [" " + tokens], []
+    elif kind == "words" and "@" not in (text := " ".join(tokens)):
+        return text, tokens
+    else:
+        shown = _shown(tokens, kind)
+    _write_titles(shown, titles, _PLACEHOLDERS[kind])
+    words = [token if own == " " + token else [token, own] for token, own in zip(tokens, shown, strict=False)]
+    return "".join(shown)[1:], words
+
+
 def read_crslab(records: Sequence[bytes], layout: FileLayout) -> Draft:
     """A turn's text is what its tokens spell. The tokens are kept too, for a recipe that is given their table."""
     builder, kind = DraftBuilder(layout.options), layout.keys["tokens"]
@@ -90,14 +103,8 @@ def read_crslab(records: Sequence[bytes], layout: FileLayout) -> Draft:
             raise InputError("the record has no 'dialog'")
         for turn in turns:
             items = [*turn.movies, *turn.movie, *([turn.item] if isinstance(turn.item, str) else turn.item or ())]
-            shown = [" " + turn.text] if isinstance(turn.text, str) else _shown(turn.text, kind)
-            if items:
-                _write_titles(shown, [entity.name for entity, _ in labels_of(items)], _PLACEHOLDERS[kind])
-            tokens = () if isinstance(turn.text, str) else turn.text
-            words = [
-                token if text == " " + token else [token, text] for token, text in zip(tokens, shown, strict=False)
-            ]
-            info = {"word": turn.word, "goal": turn.target, SPLIT_WORDS: words}
-            builder.say(turn.role, "".join(shown)[1:], labels_of(items, turn.entity), info=info)
+            labels = labels_of(items, turn.entity) if items or turn.entity else []
+            text, words = _text_and_words(turn.text, [entity.name for entity, _ in labels if entity.item], kind)
+            builder.say(turn.role, text, labels, info={"word": turn.word, "goal": turn.target, SPLIT_WORDS: words})
         builder.end(row.dialog_id if row.conv_id is None else row.conv_id)
     return builder.draft()
