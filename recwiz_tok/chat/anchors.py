@@ -57,6 +57,10 @@ def after_last_anchor(text: str) -> str:
     return _ANCHOR.split(text)[-1]
 
 
+def from_first_anchor(text: str) -> str:
+    return _ANCHOR.split(text, 1)[-1]
+
+
 def before_next_anchor(text: str) -> str:
     return _ANCHOR.split(text, 1)[0]
 

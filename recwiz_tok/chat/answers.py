@@ -11,12 +11,14 @@ from functools import cache, cached_property
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
+from recwiz_tok.caches import Once
 from recwiz_tok.chat.anchors import (
     PLACEHOLDER,
     UNMARKABLE,
     after_last_anchor,
     anchored,
     before_next_anchor,
+    from_first_anchor,
     moved,
     without_anchors,
 )
@@ -65,11 +67,27 @@ class AnswerFinder:
     """`render(messages, add_generation_prompt)` runs the template, under one system prompt and one list of tools."""
 
     def __init__(
-        self, render: Render, controls: Controls, eos: str | None, unusual: Callable[[Sequence[str]], list[bool]]
+        self,
+        render: Render,
+        controls: Controls,
+        eos: str | None,
+        unusual: Callable[[Sequence[str]], list[bool]],
+        others: Once,
     ) -> None:
+        """`others` holds the finders for other system prompts under the same tools."""
         self._render, self._controls, self._eos, self._unusual = render, controls, eos or "", unusual
-        self._usual_header, self._stop = cache(self._header_after_role), cache(self._find_stop)
+        self._others = others
+        self.usual_header, self.stop = cache(self._header_after_role), cache(self._find_stop)
         self._copies = cache(self._copies_role)
+
+    @cached_property
+    def _like(self) -> "AnswerFinder":
+        """The first finder under whose system prompt the same is written round an answer. Its probes serve here too."""
+        with suppress(InputError):
+            return self._others(
+                from_first_anchor(self._render(anchored([QUESTION, ANSWER, QUESTION]), True)), lambda: self
+            )
+        return self
 
     def find(self, messages: Sequence[Message], text: str | None = None, *, generate: bool = False) -> Answers:
         """`text` is what the template writes for these messages, if that is known already."""
@@ -86,7 +104,7 @@ class AnswerFinder:
             region = plain[base : places[end][0] if end < len(messages) else len(plain)]
             following = messages[end]["role"] if end < len(messages) else "prompt" if generate else None
             start = self._start(messages[:first], region)
-            stop = self._stop(bool(run[-1].get("tool_calls")), following)
+            stop = self._like.stop(bool(run[-1].get("tool_calls")), following)
             stretches = self._stretches(run, region, start, _end(region, start, stop))
             ranges += [(base + a, base + b) for a, b in stretches]
             missing_stop = "" if stop.is_written or not is_learnt(run[-1]) else stop.token
@@ -114,7 +132,7 @@ class AnswerFinder:
 
     def _start(self, earlier: Sequence[Message], region: str) -> int:
         """Where the generation prompt ends or, if the answer departs from that prompt, where it does so."""
-        header = self._usual_header(earlier[-1]["role"] if earlier else None)
+        header = self._like.usual_header(earlier[-1]["role"]) if earlier else self.usual_header(None)
         # A message's own last spaces may come first.
         stripped = region.lstrip()
         if header is None or not stripped.startswith(header.always.lstrip()):
@@ -144,8 +162,8 @@ class AnswerFinder:
 
     def _opening_header(self, answered: str) -> _Header:
         """A template may have no prompt for an empty chat, so this takes the header that follows a question."""
-        usual, own = self._header([QUESTION]), self._own_header
-        if not own or own not in answered:
+        usual, own = self._like.usual_header("user"), self._like.own_header
+        if not usual or not own or own not in answered:
             return _Header(answered, answered)
         always = answered[: answered.rindex(own) + len(own)]
         return _Header(always + usual.prompt[len(usual.always) :], always)
@@ -199,7 +217,7 @@ class AnswerFinder:
             last, between = self._tail(answer), self._tail(answer, [after])
         except InputError:
             if is_call or following not in ("user", None):
-                return self._stop(False, following if is_call else "user")
+                return self.stop(False, following if is_call else "user")
             raise
         tail = self._tail(answer, generate=True) if following == "prompt" else between if following else last
         shared = self._shared(last, between)
@@ -216,14 +234,14 @@ class AnswerFinder:
     # Several messages in a row
 
     @cached_property
-    def _own_header(self) -> str:
+    def own_header(self) -> str:
         """What opens an answer, without the end of the message before it."""
         header, bare = self._header([QUESTION]), after_last_anchor(self._render(anchored([QUESTION]), False))
         return header.always[len(self._shared(bare, header.always)) :]
 
     def _stretches(self, run: list[Message], region: str, start: int, end: int) -> list[tuple[int, int]]:
         """The learnt ones of an assistant's consecutive messages, without the headers between them."""
-        parts = region[start:end].split(self._own_header) if len(run) > 1 and self._own_header else []
+        parts = region[start:end].split(self.own_header) if len(run) > 1 and self.own_header else []
         if len(parts) != len(run):
             if not all(map(is_learnt, run)):
                 raise InputError("the chat template joins messages that differ in weight, so they cannot be marked")
@@ -232,10 +250,10 @@ class AnswerFinder:
         for number, part in enumerate(parts):
             is_last = number + 1 == len(run)
             # Where answers have no end of their own, the next header's first token is the stop.
-            stop = "" if is_last or self._ends_its_answers else next(self._units(self._own_header))
+            stop = "" if is_last or self._ends_its_answers else next(self._units(self.own_header))
             length = len(part + stop if is_last or stop else part.rstrip())
             stretches += [(start, start + length)] if is_learnt(run[number]) else []
-            start += len(part) + len(self._own_header)
+            start += len(part) + len(self.own_header)
         return stretches
 
 

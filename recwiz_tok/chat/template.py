@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import nodes
 
+from recwiz_tok.caches import Once
 from recwiz_tok.chat.anchors import PLACEHOLDER
 from recwiz_tok.chat.answers import ANSWER, CALL, QUESTION, RESULT, AnswerFinder, Render
 from recwiz_tok.chat.sandbox import compile_template
@@ -50,7 +51,7 @@ def _as_parts(message: Message) -> Message:
 
 class ChatTemplate:
     def __init__(self, source: str, variables: Mapping[str, Any], controls: Controls) -> None:
-        self.controls = controls
+        self.controls, self._finders = controls, Once()
         self._variables = {"tools": None, "documents": None, **variables}
         self._tree, self._template = compile_template(source)
 
@@ -132,8 +133,9 @@ class ChatTemplate:
         answers = {key: ANSWER | {"content": "Yes", key: PLACEHOLDER} for key in REASONING_KEYS}
         return next((key for key, answer in answers.items() if self._writes([QUESTION, answer], 1)), REASONING_KEYS[0])
 
-    def finder(self, render: Render) -> AnswerFinder:
-        return AnswerFinder(render, self.controls, self._variables.get("eos_token"), self.unusual)
+    def finder(self, render: Render, tools: Any = None) -> AnswerFinder:
+        others = self._finders(repr(tools), Once)
+        return AnswerFinder(render, self.controls, self._variables.get("eos_token"), self.unusual, others)
 
     def unusual(self, texts: Sequence[str]) -> list[bool]:
         """For each text, whether the template may treat it in a way of its own."""

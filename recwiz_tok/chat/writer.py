@@ -38,7 +38,7 @@ class Goal(NamedTuple):
 class ChatWriter:
     def __init__(self, template: ChatTemplate, system: str | None, tools: Any) -> None:
         self.template, self._system, self._tools = template, system, tools
-        self._finder = template.finder(self.render)
+        self._finder = template.finder(self.render, tools)
 
     def render(self, messages: Sequence[Message], generate: bool) -> str:
         template, system, said = self.template, self._system, list(messages)

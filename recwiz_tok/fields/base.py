@@ -76,6 +76,8 @@ class Job:
     # Work that fields share.
     once: Once = field(default_factory=Once)
     contexts: dict[int, EncodedContext] = field(default_factory=dict)
+    # By stream, each turn's own ids, where a context had them anyway.
+    turn_tokens: dict[int, Windows] = field(default_factory=dict)
 
     def stream(self, number: int) -> Stream:
         if number >= len(self.engine.streams):

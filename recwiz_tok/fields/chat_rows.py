@@ -23,6 +23,8 @@ from recwiz_tok.files.json_values import to_json
 from recwiz_tok.ragged import IGNORED, Array, Ragged, offsets_of, owners
 from recwiz_tok.tensors.columns import Windows
 
+_FEW, _SHORT = 8, 40
+
 
 class Rows(NamedTuple):
     ids: Windows
@@ -81,6 +83,13 @@ class ChatRows:
         tools = [guarded(to_json(own)) if own else None for own in corpus.tools]
         self._settings = list(zip(system_prompts(job, system_prompt), tools, strict=True))
 
+        uses = Counter(self._settings)
+        # Checking a shortcut takes more renderings than it saves a short dialogue whose system prompt is its own.
+        lengths = np.diff(corpus.turn_offsets).tolist()
+        self._is_one_off = [
+            len(uses) > _FEW and uses[s] == 1 and n < _SHORT for s, n in zip(self._settings, lengths, strict=True)
+        ]
+
         self._is_pieced = np.zeros(corpus.num_turns, bool)
         self._exchanges = Ragged.from_rows([])
         if not self.goal.learns_all and len(job.examples) > 1:
@@ -91,6 +100,7 @@ class ChatRows:
 
     def write(self, piece: int, first: int, end: int) -> Rendered | None:
         ordinary = self._unusual_before[first] == self._unusual_before[end]
+        ordinary &= not self._is_one_off[self._dialogues[first]]
         return self._pieces(first).write(piece, self.roles[first], self.turns[first:end], ordinary=ordinary)
 
     def add_turn(self, text: str, like: int) -> int:
@@ -115,7 +125,11 @@ class ChatRows:
             second = start + 2 - self.roles[start]
             is_unusual = self._unusual_before[start] != self._unusual_before[stop]
             has_logs = is_unusual and not all(isinstance(turn, str) for turn in self.turns[start:stop])
-            if last <= second or not self._pieces(start).is_regular(has_logs):
+            if (
+                last <= second
+                or self._is_one_off[self._dialogues[start]]
+                or not self._pieces(start).is_regular(has_logs)
+            ):
                 continue
             middles = [self.write(EXCHANGE, turn, turn + 2) for turn in range(second, last, 2)]
             if is_unusual and not self._add_up([self.write(OPENING, start, second), *middles], start, last, stop):

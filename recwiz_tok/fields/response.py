@@ -32,8 +32,12 @@ class Response(Field, frozen=True):
         stream = job.stream(self.stream)
         frame = Frame((stream.special_id("bos_token"),) if self.start_token else (), (stream.special_id("eos_token"),))
         turns, places = job.responses()
-        texts = job.corpus_for(stream).texts
-        whole = Windows.over(stream.codec.encoder.encode([texts[turn] for turn in turns.tolist()]), places, places + 1)
+        if known := job.turn_tokens.get(self.stream):
+            whole = Windows(known.values, known.starts[turns[places]], known.lengths[turns[places]])
+        else:
+            texts = job.corpus_for(stream).texts
+            tokens = stream.codec.encoder.encode([texts[turn] for turn in turns.tolist()])
+            whole = Windows.over(tokens, places, places + 1)
         what = f"{self.key} over {self.max_length} tokens"
         kept = truncate(whole, self.max_length - len(frame), what, job.notes, last=False)
         pad = stream.settings.pad_id if self.pad is None else self.pad

@@ -88,6 +88,9 @@ def by_turn(job: Job, number: int, runs: Runs) -> Windowed:
     else:
         texts = job.once(form, lambda: _headed(corpus, runs.roles)[0])
         tokens = _encoded(job, number, texts, form).prefixed(between, _later_turns(corpus))
+    if between is not None and not any(runs.roles):
+        lead = _later_turns(corpus) * len(between)
+        job.turn_tokens[number] = Windows(tokens.values, tokens.offsets[:-1] + lead, tokens.lengths - lead)
     windows = Windows.over(tokens, runs.first, runs.end)
     # A run that starts in mid-dialogue leaves out the separator before its first turn.
     skipped = (runs.first > job.examples.first) * len(between or ())

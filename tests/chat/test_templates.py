@@ -296,3 +296,12 @@ def test_an_answer_that_the_question_changes():
     got = rw.BaseTokenizer(tokenizers=own).apply_chat_template(messages, return_assistant_tokens_mask=True)
     learnt = own.decode(list(compress(got["input_ids"], got["assistant_masks"])))
     assert learnt == "<think>\nHm\n</think>\n\nYes<|im_end|>" * 2
+
+
+def test_a_system_prompt_for_each_dialogue():
+    chats = [[say("system", f"Day {n} " + "/no_think" * (n % 2)), ASK, ANSWER, ASK, ANSWER] for n in range(12)]
+    rows = recipe("chat-prompt", "smollm3").prepare(chats)
+    expected = [rendered("smollm3", chat[:end], None, add_generation_prompt=True) for chat in chats for end in (2, 4)]
+    assert [stock("smollm3").decode(row["input_ids"]) for row in rows] == expected
+    tok = recipe("chat-sft", "smollm3")
+    assert [learnt_runs(tok, row) for row in tok.prepare(chats)] == [["Yes<|im_end|>"] * 2] * 12
