@@ -110,9 +110,7 @@ def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
     for key, value in row.items():
         output = outputs[key]
         if output.role in ("entities", "targets"):
-            names = (
-                f"{i} {engine.catalog.id2entity.get(i, '?')}" for i in _leaves(value) if i != engine.catalog.pad_id
-            )
+            names = (f"{i} {engine.catalog.id2entity.get(i, '?')}" for i in _leaves(value) if i != output.pad)
             view.facts[key] = ", ".join(names) or "none"
         elif output.role == "messages":
             view.facts[key] = " | ".join(f"{message.get('role')}: {message.get('content')}" for message in value)

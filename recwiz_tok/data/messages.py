@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from recwiz_tok.data.roles import ROLES
-from recwiz_tok.files.json_values import BAD_JSON
+from recwiz_tok.files.json_values import BAD_JSON, check_depth
+from recwiz_tok.files.limits import MAX_JSON_DEPTH
 
 Message = dict[str, Any]
 # The keys that logs give a message's reasoning. A corpus uses the first.
@@ -21,6 +22,8 @@ def parsed(value: Any) -> Any:
     """The value that a string of JSON holds. Anything else comes back as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
+            if value.count("[") + value.count("{") > MAX_JSON_DEPTH:
+                check_depth(value.encode())
             return msgspec.json.decode(value)
         except BAD_JSON:
             pass

@@ -47,12 +47,13 @@ def feedback_in(
             continue
         value = parsed(value)
         word = None if isinstance(value, list | dict) else cell_id(value).casefold()
-        if word in _FLAGS and (not word.isdecimal() or not _plain(key).endswith(("id", "ids", "sku", "skus"))):
+        holds_ids = _plain(key).endswith(("id", "ids", "sku", "skus"))
+        if word in _FLAGS and not (holds_ids and word.isdecimal()):
             if _FLAGS[word] and not mentioned:
                 notes[f"{key!r} on a message with no items, left in info"] += 1
             yield key, kind, list(mentioned) if _FLAGS[word] else []
-        elif word and word.isdecimal() and _plain(key) in _COUNTED:
-            notes[f"{key!r} that may be a count, left in info"] += 1
+        elif word and word.isdecimal() and not holds_ids and (len(word) == 1 or _plain(key) in _COUNTED):
+            notes[f"{key!r} that may be a count or a rating, left in info"] += 1
         else:
             entries = value if isinstance(value, list) else [value] if word is None else cell_list(value)
             items = list(map(_item, entries))

@@ -219,6 +219,10 @@ def test_an_item_that_cannot_be_told_is_counted_and_never_guessed():
     assert shown([{"id": 2}]) == ([], ["shown items left out: not in the catalogue"])
 
 
+def test_json_in_a_string_that_nests_too_deeply_stays_text():
+    assert shown("[" * 900 + '{"sku": "K-1"}' + "]" * 900) == ([0], [])
+
+
 def test_a_number_is_a_key_only_where_the_catalogue_has_such_ids():
     result = [{"id": 1, "title": "Up"}]
     assert shown(result, catalog=rw.Catalog(["Up", "Heat"]))[0] == [0]
@@ -237,7 +241,8 @@ def test_a_derived_catalogue_numbers_unmentioned_items_last():
     [
         ({"clicked": ["K-2"], "purchased_items": "Blue Lamp; K-2", "Rejected": [{"sku": "K-1"}]}, (1, 2), (0,)),
         ({"items": ["Blue Lamp"], "liked": True}, (2,), ()),
-        ({"items": ["Blue Lamp"], "clicked": 0, "dislikes": 77}, (), ()),
+        ({"items": ["Blue Lamp"], "clicked": 0, "dislikes": 77, "liked": 2}, (), ()),
+        ({"clicked": 77}, (3,), ()),
         ({"clicked_item_id": 77}, (3,), ()),
     ],
 )
