@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from recwiz_tok.data.markup import GUARD
 from recwiz_tok.data.messages import Message
 from recwiz_tok.encoding.guard import Controls
 from recwiz_tok.errors import InputError
@@ -72,7 +71,7 @@ def moved(
 
     `inputs` has the end of each message that is input, in order.
     """
-    tokens = [(at, token) for at, token in controls.scan(old) if token != GUARD]
+    tokens = controls.tokens_in(old)
     places, found = [at for at, _ in tokens], []
     for start, end in ranges:
         floor = [0, *inputs][bisect_right(inputs, start)]

@@ -22,7 +22,6 @@ from recwiz_tok.chat.anchors import (
     moved,
     without_anchors,
 )
-from recwiz_tok.data.markup import GUARD
 from recwiz_tok.data.messages import Message, is_learnt
 from recwiz_tok.encoding.guard import Controls
 from recwiz_tok.errors import InputError
@@ -76,7 +75,7 @@ class AnswerFinder:
     ) -> None:
         """`others` holds the finders for other system prompts under the same tools."""
         self._render, self._controls, self._eos, self._unusual = render, controls, eos or "", unusual
-        self._others = others
+        self._others, self._tokens = others, controls.tokens_in
         self.usual_header, self.stop = cache(self._header_after_role), cache(self._find_stop)
         self._copies = cache(self._copies_role)
 
@@ -181,9 +180,6 @@ class AnswerFinder:
             yield from (*_WORDS.findall(text, done, at), token)
             done = at + len(token)
         yield from _WORDS.findall(text, done)
-
-    def _tokens(self, text: str) -> list[tuple[int, str]]:
-        return [found for found in self._controls.scan(text) if found[1] != GUARD]
 
     # Where it ends
 

@@ -131,14 +131,19 @@ class Corpus:
         corpus.catalog.rows(np.concatenate([corpus.entity_ids, corpus.feedback.ids]))
         return corpus.merged()
 
+    def opens_a_run(self) -> Array:
+        """For each turn, and for the end, whether a speaker's run or a dialogue starts there."""
+        opens = np.ones(self.num_turns + 1, bool)
+        opens[1:-1] = self.roles[1:] != self.roles[:-1]
+        opens[self.turn_offsets] = True
+        return opens
+
     def merged(self) -> Corpus:
         """For columns filled with a row for each message: check them, and join each speaker's run with spaces."""
         message = owners(self.mention_offsets)
         corpus = self._in_text_order(message)
         corpus._check_spans()
-        opens = np.ones(self.num_turns + 1, bool)
-        opens[1:-1] = self.roles[1:] != self.roles[:-1]
-        opens[self.turn_offsets] = True
+        opens = self.opens_a_run()
         turn_offsets = offsets_of(opens)[self.turn_offsets]
         if (longest := np.diff(turn_offsets).max(initial=0)) > MAX_TURNS:
             raise InputError(f"a dialogue has {longest:,} turns; the limit is {MAX_TURNS:,}")

@@ -26,8 +26,8 @@ from recwiz_tok.encoding.token_scan import TokenScanner
 _GUARD_AFTER_TEXT = re.compile(f"(?<!{MARK}){GUARD}")
 
 
-def any_marked(texts: Iterable[str]) -> bool:
-    return MARK in "".join(filterfalse(str.isascii, texts))
+def any_marked(texts: Iterable[str], mark: str = MARK) -> bool:
+    return mark in "".join(filterfalse(str.isascii, texts))
 
 
 class Controls:
@@ -41,6 +41,10 @@ class Controls:
     def scan(self, text: str) -> Iterator[tuple[int, str]]:
         """Each guard and each unguarded control token, with its position."""
         return (found for found in self._scanner.scan(text) if not text.startswith(GUARD, found[0] + 1))
+
+    def tokens_in(self, text: str) -> list[tuple[int, str]]:
+        """Each unguarded control token, with its position."""
+        return [found for found in self.scan(text) if found[1] != GUARD]
 
     @cached_property
     def _normal_forms(self) -> TokenScanner:

@@ -6,7 +6,7 @@ import numpy as np
 
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.roles import USER
-from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
+from recwiz_tok.ragged import Array, lengths_of, offsets_of
 
 
 def without_silent_turns(corpus: Corpus) -> tuple[Corpus, Array]:
@@ -17,11 +17,10 @@ def without_silent_turns(corpus: Corpus) -> tuple[Corpus, Array]:
     )
     # As the user's, such a turn adds no text, and joins the turns on both sides of it.
     roles = np.where(is_silent, USER, corpus.roles).astype(np.int8)
-    merged = replace(corpus, roles=roles, logged=[None] * corpus.num_turns).merged()
-    opens = np.ones(corpus.num_turns, bool)
-    opens[1:] = (roles[1:] != roles[:-1]) | (np.diff(owners(corpus.turn_offsets)) > 0)
+    speech = replace(corpus, roles=roles, logged=[None] * corpus.num_turns)
+    opens = speech.opens_a_run()[:-1]
     numbers = np.flatnonzero(opens)
     # A merged turn is known by the last of its parts that spoke.
     spoke = np.flatnonzero(~is_silent)
     numbers[offsets_of(opens)[1:][spoke] - 1] = spoke
-    return merged, numbers
+    return speech.merged(), numbers

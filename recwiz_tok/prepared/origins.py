@@ -1,6 +1,7 @@
 """Where each example of a shard came from."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -22,11 +23,11 @@ class Origins(msgspec.Struct, dict=True):
     def of(cls, ids: Sequence[str | None], dialogues: Array, turns: Array) -> "Origins":
         return cls(np.frombuffer(msgspec.json.encode(ids), np.uint8), dialogues, turns)
 
+    @cached_property
+    def _decoded_ids(self) -> list[str | None]:
+        return msgspec.json.decode(self.ids.tobytes())
+
     def at(self, rows: Array, earlier_dialogues: int) -> list[Origin]:
-        if "decoded" not in self.__dict__:
-            self.__dict__["decoded"] = msgspec.json.decode(self.ids.tobytes())
-        ids, places = (
-            self.__dict__["decoded"],
-            zip(self.dialogues[rows].tolist(), self.turns[rows].tolist(), strict=True),
-        )
-        return [(earlier_dialogues + number if ids[number] is None else ids[number], turn) for number, turn in places]
+        ids = self._decoded_ids
+        places = zip(self.dialogues[rows].tolist(), self.turns[rows].tolist(), strict=True)
+        return [(earlier_dialogues + number if (own := ids[number]) is None else own, turn) for number, turn in places]

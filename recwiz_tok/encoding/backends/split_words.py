@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from recwiz_tok.caches import Memo
 from recwiz_tok.data.markup import SPLIT, WORD_GAP, unescape
 from recwiz_tok.encoding.backends.base import TOKEN, Encoder, Route, encode_apart
 from recwiz_tok.encoding.definition import Definition
+from recwiz_tok.encoding.guard import any_marked
 from recwiz_tok.ragged import Ragged, lengths_of, offsets_of, owners
-
-
-def _has_split_words(texts: Sequence[str]) -> bool:
-    return SPLIT in "".join(filterfalse(str.isascii, texts))
 
 
 class SplitWordsEncoder(Encoder):
@@ -32,10 +29,10 @@ class SplitWordsEncoder(Encoder):
         return config.vocabulary[word if is_known else config.model("unk_token")]
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        return self._run(texts, located=False) if _has_split_words(texts) else self._usual.encode(texts)
+        return self._run(texts, located=False) if any_marked(texts, SPLIT) else self._usual.encode(texts)
 
     def locate(self, texts: Sequence[str]) -> Ragged:
-        return self._run(texts, located=True) if _has_split_words(texts) else self._usual.locate(texts)
+        return self._run(texts, located=True) if any_marked(texts, SPLIT) else self._usual.locate(texts)
 
     def _run(self, texts: Sequence[str], *, located: bool) -> Ragged:
         parts = [text.split(SPLIT) for text in texts]

@@ -20,7 +20,7 @@ from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 from recwiz_tok.readers.builder import role_of
 from recwiz_tok.readers.draft import NO_CATALOG, Draft
 from recwiz_tok.readers.formats.chat_log import read_log
-from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, located
+from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, listed_info, located
 from recwiz_tok.readers.layout import FileLayout, Sample
 from recwiz_tok.readers.log_facts import is_feedback_key
 from recwiz_tok.readers.log_record import FactReader, Facts, joined_prompts
@@ -127,7 +127,7 @@ def read(records: Sequence[bytes], layout: FileLayout) -> Draft:
         if messages[row].items or messages[row].entities:
             to_locate.add(row)
         if info := messages[row].info:
-            turn_info[row] = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
+            turn_info[row] = listed_info(info)
     for name, values in _others(messages, layout.keys["message_others"]):
         for row in compress(count(), map(is_not, values, repeat(None))):
             if (info := turn_info[row]) is None:

@@ -11,7 +11,7 @@ from recwiz_tok.data.roles import ROLES
 from recwiz_tok.errors import InputError
 from recwiz_tok.readers.builder import DraftBuilder, role_of
 from recwiz_tok.readers.draft import Draft
-from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, located
+from recwiz_tok.readers.formats.chat_mentions import WrittenMention, entity_of, identities, listed_info, located
 from recwiz_tok.readers.layout import FileLayout
 from recwiz_tok.readers.log_facts import feedback_in
 from recwiz_tok.readers.log_record import FactReader
@@ -85,8 +85,7 @@ def _add_message(builder: DraftBuilder, rest: dict[str, Any], keys: Mapping[str,
     feedback = list(feedback_in(rest, [entity for entity in entities if entity.item], builder.notes))
     # The corpus holds such a list itself. Other spellings stay in `info`, where a click differs from a purchase.
     held = {key for key, _, _ in feedback if key in KINDS and isinstance(rest[key], list)}
-    info = rest.pop("info") if isinstance(rest.get("info"), dict) else {}
-    info = {key: value if isinstance(value, list) else [value] for key, value in info.items()}
+    info = listed_info(rest.pop("info")) if isinstance(rest.get("info"), dict) else {}
     builder.log(message, placed, info, {key: value for key, value in rest.items() if key not in held}, joins=is_item)
     for key, kind, items in feedback:
         builder.add_feedback(kind, items, replaces_results=key in held and key == "shown")

@@ -1,4 +1,4 @@
-"""A chat message's mentions, as plain records and full logs both write them."""
+"""A chat message's mentions and `info`, as plain records and full logs both write them."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -51,3 +51,8 @@ def located(text: str, mentions: list[WrittenMention], items: Any, entities: Any
     taken: list[Any] = [(mention.start, mention.end) for mention in placed]
     spans = zip(loose, locate(text, names, taken), strict=True)
     return placed + [msgspec.structs.replace(mention, start=start, end=end) for mention, (start, end) in spans]
+
+
+def listed_info(info: dict[str, Any]) -> dict[str, list[Any]]:
+    """A turn's `info` has a list for each key, where a file may write a single value."""
+    return {key: value if isinstance(value, list) else [value] for key, value in info.items()}
