@@ -11,8 +11,8 @@ from recwiz_tok.data.example_rules import RULES, select_examples
 from recwiz_tok.data.feedback import KINDS
 from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.splits import training_files
 from recwiz_tok.ragged import Array
-from recwiz_tok.readers.splits import training_files
 
 _LISTED = 20
 

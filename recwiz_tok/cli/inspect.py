@@ -6,7 +6,8 @@ from pathlib import Path
 
 from recwiz_tok.audit.render import check_page_name
 from recwiz_tok.audit.tokens import view_of, view_of_text
-from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
+from recwiz_tok.cli.chosen_tokenizer import ChosenTokenizer
+from recwiz_tok.cli.tokenizer_options import add_tokenizer_arguments
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.dialogue import Dialogue, Turn

@@ -12,17 +12,18 @@ from tqdm import tqdm
 
 from recwiz_tok import __version__
 from recwiz_tok.audit.tokens import view_of
+from recwiz_tok.cli.chosen_tokenizer import ChosenTokenizer
 from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
+from recwiz_tok.cli.tokenizer_options import add_tokenizer_arguments
 from recwiz_tok.data.sample import sample_folder
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.display import printable
+from recwiz_tok.files.splits import split_names, training_files
 from recwiz_tok.pipeline.parallel import InProcesses, Inputs, Mapper, in_this_process, write_stores
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.prepared.store import StoreManifest
 from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_destination, open_destination
 from recwiz_tok.readers import ReadOptions, expand_sources
-from recwiz_tok.readers.splits import split_names, training_files
 
 _NAMED = re.compile(r"(\w[\w-]*)=(.+)")
 

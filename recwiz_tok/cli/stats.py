@@ -5,17 +5,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from recwiz_tok.audit import audit, render_page
-from recwiz_tok.audit.counts import summary_rows
+from recwiz_tok.audit.counts import audit, summary_rows
+from recwiz_tok.audit.page import render_page
 from recwiz_tok.audit.render import check_page_name
 from recwiz_tok.cli.reading_options import add_reading_arguments, read_catalog, read_options
-from recwiz_tok.cli.tokenizer_options import ChosenTokenizer, add_tokenizer_arguments
-from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.cli.tokenizer_options import add_tokenizer_arguments
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.files.display import printable
 from recwiz_tok.readers import expand_sources, read_corpora
-from recwiz_tok.tensors.columns import Grid, Sequences
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     check_page_name(args.html)
-    choice = ChosenTokenizer.of(args) if args.recipe or args.tokenizer else None
+    choice = None
+    if args.recipe or args.tokenizer:
+        from recwiz_tok.cli.chosen_tokenizer import ChosenTokenizer  # Counting alone needs no engine.
+
+        choice = ChosenTokenizer.of(args)
     if choice and not args.html:
         raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
     options = read_options(args)
@@ -43,24 +45,10 @@ def run(args: argparse.Namespace) -> None:
     corpora = dict(zip(map(str, paths), read_corpora(paths, catalog=read_catalog(args), options=options), strict=True))
     report = audit(corpora, list(map(str, expand_sources(args.train, options))))
     if args.html:
-        streams = (
-            _stream_lengths(choice, list(corpora.values()), [corpora[name] for name in report["train"]])
-            if choice
-            else {}
-        )
+        train = [corpora[name] for name in report["train"]]
+        streams = choice.stream_lengths(list(corpora.values()), train) if choice else {}
         write_bytes(args.html, render_page(report, corpora, streams).encode())
     print(json.dumps(report, indent=2) if args.json else _as_text(report))
-
-
-def _stream_lengths(
-    choice: ChosenTokenizer, corpora: list[Corpus], train: list[Corpus]
-) -> dict[str, tuple[Any, int | None]]:
-    """For each input of tokens, its examples' lengths before truncation, and its limit."""
-    pipeline = choice.pipeline(corpora[0].catalog, lambda: train)
-    shard = pipeline.with_options(truncation=False).run(Corpus.concat(corpora))
-    sequences = [column.turns if isinstance(column, Grid) else column for column in shard.columns]
-    inputs = [column for column in sequences if isinstance(column, Sequences) and column.output.role == "ids"]
-    return {c.key: (c.sizes(), pipeline.engine.streams[c.output.stream or 0].settings.max_length) for c in inputs}
 
 
 def _as_text(report: dict[str, Any]) -> str:

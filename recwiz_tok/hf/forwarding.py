@@ -10,8 +10,10 @@ from recwiz_tok.checks import check_choice
 from recwiz_tok.compat.transformers import BACKEND_ATTRIBUTES, CompositeBase
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
+from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.state import TokenizerState
 from recwiz_tok.hf.wrapped import Tokenizers, is_composite
+from recwiz_tok.recipes import Recipe
 
 _FOR_ALL = ("model_max_length", "padding_side", "truncation_side")
 _FOR_PRIMARY = (
@@ -49,6 +51,7 @@ class Forwarding(CompositeBase):
     # Named so that it cannot clash with an attribute of a subclass.
     recwiz_state: TokenizerState
     catalog: Catalog
+    recipe: Recipe | None
 
     def _configure(self, kwargs: dict[str, Any]) -> None:
         self.__dict__.update(
@@ -79,6 +82,9 @@ class Forwarding(CompositeBase):
     @property
     def _wrapped(self) -> Tokenizers:
         return self.recwiz_state.wrapped
+
+    def _caller(self) -> Caller:
+        return self.recwiz_state.caller(self)
 
     def primary_for(self, use: str) -> Any:
         """The first wrapped tokenizer, which `use` needs."""

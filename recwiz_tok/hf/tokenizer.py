@@ -5,33 +5,28 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok.audit.tokens import View, view_of, view_of_text
 from recwiz_tok.compat.transformers import encoding_of
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.dialogue import Dialogue, Turn
 from recwiz_tok.data.messages import with_strings_changed
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS, TokenizerOptions
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf import chat, loading, saving
-from recwiz_tok.hf.call import Caller
-from recwiz_tok.hf.forwarding import Forwarding
+from recwiz_tok.hf.dialogue_methods import DialogueMethods
+from recwiz_tok.hf.entity_methods import EntityMethods
 from recwiz_tok.hf.from_recipe import fitted_recipe
-from recwiz_tok.hf.hooks import RESULT_HOOKS, TEXT_HOOKS, Hooks
-from recwiz_tok.hf.opaque_columns import opaque_columns
+from recwiz_tok.hf.generation_methods import GenerationMethods
+from recwiz_tok.hf.hooks import RESULT_HOOKS, Hooks
 from recwiz_tok.hf.padding import pad_inputs
 from recwiz_tok.hf.restored import Restored, catalog_from
 from recwiz_tok.hf.state import TokenizerState
 from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite
-from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.pipeline.saved import KWARGS
-from recwiz_tok.prepared import Collator, Prepared
 from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes import Recipe, declare
 from recwiz_tok.recipes.recipe import default_recipe
@@ -39,7 +34,7 @@ from recwiz_tok.tensors.options import Options
 from recwiz_tok.tensors.outputs import ENTITIES
 
 if TYPE_CHECKING:
-    from recwiz_tok.generation.processor import CatalogLogitsProcessor
+    pass
 
 # transformers' own order, for callers that pass options by position.
 _POSITIONAL = list(signature(PreTrainedTokenizerBase.__call__).parameters)[3:]
@@ -47,7 +42,7 @@ _CHAT_POSITIONAL = list(signature(PreTrainedTokenizerBase.apply_chat_template).p
 _MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-class BaseTokenizer(Hooks, Forwarding):
+class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     """Extracts `<entity>` tags as ids, and encodes the text with each wrapped tokenizer.
 
     Args:
@@ -127,38 +122,6 @@ class BaseTokenizer(Hooks, Forwarding):
         """With the `entity2id.json` of a folder, of `"sample"`, or of a hub data set (a bare name is RecWizard's)."""
         return cls(**loading.dataset_arguments(dataset, kwargs))
 
-    # The catalogue
-
-    @property
-    def entity2id(self) -> dict[str, int]:
-        return self.catalog.entity2id
-
-    @property
-    def id2entity(self) -> dict[int, str]:
-        return self.catalog.id2entity
-
-    @property
-    def pad_entity_id(self) -> int:
-        return self.catalog.pad_id
-
-    @property
-    def num_entities(self) -> int:
-        """The rows that an entity embedding needs."""
-        return self.catalog.num_entities
-
-    @property
-    def vocab_size(self) -> int:
-        """The number of entity names, as in RecWizard. `len(tok)` sizes a token embedding."""
-        return len(self.entity2id)
-
-    def decode_entities(self, ids: Any) -> Any:
-        """Names for an id or for lists of ids of any depth, without the padding."""
-        ids = ids.tolist() if hasattr(ids, "tolist") else ids
-        if not hasattr(ids, "__iter__") or isinstance(ids, str):
-            return self.catalog.name(ids)
-        rows = [row.tolist() if hasattr(row, "tolist") else row for row in ids]
-        return [self.decode_entities(row) for row in rows if row != self.pad_entity_id]
-
     def get_init_kwargs(self) -> dict[str, Any]:
         """What `from_pretrained` passes to the constructor. The catalogue, recipe and tokenizers are saved besides."""
         kwargs: dict[str, Any] = {"entity2id": self.entity2id, "pad_entity_id": self.pad_entity_id}
@@ -167,9 +130,6 @@ class BaseTokenizer(Hooks, Forwarding):
         }
 
     # Encoding
-
-    def _caller(self) -> Caller:
-        return self.recwiz_state.caller(self)
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
@@ -282,87 +242,6 @@ class BaseTokenizer(Hooks, Forwarding):
         caller = self._caller()
         recipe = caller.once("outputs", lambda: self.pipeline().run([]).outputs()) if self.recipe else {}
         return pad_inputs(caller, recipe, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
-
-    # Dialogues
-
-    def pipeline(self, **options: Any) -> Pipeline:
-        """The stages of `prepare` with these options, as an object that can be sent to other processes."""
-        caller, recipe = self._caller(), self.recipe
-        is_strings = recipe.is_strings if recipe else bool(self._wrapped)
-        if recipe and not is_strings:
-            for name in sorted(caller.overridden - TEXT_HOOKS):
-                raise InputError(f"{recipe.name} encodes turn by turn, so it cannot honour an override of {name}")
-            if any(map(is_composite, self._wrapped)):
-                raise InputError(f"{recipe.name} cannot use a BaseTokenizer inside another; pass that one's tokenizers")
-        own_call = partial(opaque_columns, self) if caller.is_opaque and is_strings else None
-        return Pipeline.of(caller.engine, recipe, own_call).with_options(**options)
-
-    def prepare(self, dialogues: Any, **options: Any) -> Prepared:
-        """Encode a `Corpus`, lists of tagged turns, or anything that `read_corpus` reads.
-
-        Args:
-            options: `examples` (the rule), `one_row_per_target`, `for_generation` (inputs with no response), and
-                a call's options for truncation, padding, `max_entities` and `return_entity_spans`.
-        """
-        pipeline = self.pipeline(**options)
-        return Prepared.of(pipeline.run(pipeline.source_of(dialogues)))
-
-    def encode_dialogue(
-        self, dialogue: Any, *, tools: Any = None, return_tensors: str | None = None, **options: Any
-    ) -> Any:
-        """The inputs for the assistant's next turn, as a batch of one, exactly as `prepare` would give them.
-
-        Args:
-            dialogue: A `Dialogue`, its `Turn`s, tagged turns, messages, or a log's record with `messages` and `tools`.
-        """
-        if isinstance(dialogue, str) or {"examples", "one_row_per_target"} & options.keys():
-            raise InputError("encode_dialogue takes a list of turns, and makes one example of it; see prepare")
-        if not isinstance(dialogue, Dialogue | Mapping) and dialogue and isinstance(dialogue[0], Turn | Mapping):
-            dialogue = Dialogue(list(dialogue)) if isinstance(dialogue[0], Turn) else {"messages": dialogue}
-        if tools is not None:
-            if not isinstance(dialogue, Dialogue | Mapping):
-                raise InputError("tools= goes with messages or turns, not with tagged text")
-            dialogue = (
-                dialogue._replace(tools=tools) if isinstance(dialogue, Dialogue) else {**dialogue, "tools": tools}
-            )
-        pipeline = self.pipeline(**options)
-        shard = pipeline.run(pipeline.source_of([dialogue]), live=True)
-        return encoding_of(Prepared.of(shard).batches(1, return_tensors=return_tensors)[0])
-
-    def collator(self, return_tensors: str | None = "pt", **options: Any) -> Collator:
-        """A `collate_fn` for the rows that `prepare` gives with these options."""
-        return self.prepare([], **options).collator(return_tensors)
-
-    def inspect(self, example: str | Prepared, index: int = 0, **options: Any) -> View:
-        """Each stream's tokens side by side, for a tagged string or for one of this tokenizer's prepared examples."""
-        pipeline = self.pipeline(**{"truncation": True} | options)
-        return view_of_text(pipeline, example) if isinstance(example, str) else view_of(pipeline, example, index)
-
-    def decode_turn(self, ids: Any) -> Turn:
-        """One generated answer as text with titles, and the catalogue ids that it mentions."""
-        from recwiz_tok.generation.decoding import TurnDecoder
-
-        caller, recipe = self._caller(), self.recipe
-        copies = any(getattr(field, "target_key", None) for field in recipe.fields) if recipe else False
-        tags, linker = caller.engine.tags, caller.engine.linker
-        decoder = caller.once("decoder", lambda: TurnDecoder(self._output(), tags, linker, copies_items=copies))
-        return decoder(ids.tolist() if hasattr(ids, "tolist") else ids)
-
-    def logits_processor(self, **options: Any) -> CatalogLogitsProcessor:
-        """A processor that keeps `generate` inside the catalogue, with items written as the recipe writes them."""
-        from recwiz_tok.generation.processor import CatalogLogitsProcessor
-
-        items = self._caller().engine.tags.items
-        defaults = (
-            {"markers": items.items.markers} if items.items.style == "marked" else {"free_text": bool(items.tokens)}
-        )
-        writable = items.tokens if items.writes_tokens else self.catalog.item_ids.tolist()
-        spellings = {entity_id: items.spelling(entity_id) for entity_id in writable}
-        return CatalogLogitsProcessor(self._output(), spellings, **defaults | options)
-
-    def _output(self) -> Any:
-        self.primary_for("generation")
-        return self._wrapped[self.recipe.output if self.recipe else 0]
 
     # Saving
 

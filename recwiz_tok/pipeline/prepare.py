@@ -25,7 +25,6 @@ from recwiz_tok.pipeline.whole_examples import OwnCall, whole_columns
 from recwiz_tok.prepared.origins import Origins
 from recwiz_tok.prepared.shard import Shard, Summary
 from recwiz_tok.ragged import Array, Ragged
-from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes.recipe import Recipe, default_recipe
 from recwiz_tok.tensors.columns import Column
 from recwiz_tok.tensors.options import Options
@@ -69,6 +68,8 @@ class Pipeline:
         dialogues = list(dialogues) if hasattr(dialogues, "__next__") else dialogues
         if isinstance(dialogues, list | tuple) and {*map(type, dialogues)} <= {list, tuple} and _all_text(dialogues):
             return dialogues
+        from recwiz_tok.readers.read import corpora_in  # Inspecting a store needs no reader.
+
         catalog = self.engine.catalog
         return Corpus.concat([corpus.with_catalog(catalog) for corpus in corpora_in(dialogues, catalog)])
 

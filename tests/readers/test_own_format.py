@@ -7,8 +7,8 @@ from support import sample_corpus
 
 import recwiz_tok as rw
 from recwiz_tok.cli import main
+from recwiz_tok.files.splits import split_names, training_files
 from recwiz_tok.readers import FORMATS, register_format, write_corpus
-from recwiz_tok.readers.splits import split_names, training_files
 
 
 @pytest.fixture
