@@ -6,8 +6,9 @@ from pathlib import Path
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import cell_text
+from recwiz_tok.files.delimited import TableRow, delimited_rows
 from recwiz_tok.files.json_values import looks_like_json, parse_json
-from recwiz_tok.files.tables import TableRow, binary_kind, delimited_rows, open_table
+from recwiz_tok.files.tables import binary_kind, open_table
 from recwiz_tok.files.text import Lines, check_can_be_held, read_document, read_head, suffix_of
 
 TRIPLE_COLUMNS = {

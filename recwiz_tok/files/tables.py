@@ -2,7 +2,6 @@
 
 import csv
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -10,12 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.files import limits
-from recwiz_tok.files.cells import Wanted, cell_text, find_columns, plain_name
-from recwiz_tok.files.text import Lines, check_document_size, check_growth, reading, record_too_long
-
-# A row's number, its cells, and what is wrong with it if anything is.
-TableRow = tuple[int, Sequence[Any], str | None]
+from recwiz_tok.files.cells import Wanted, find_columns, plain_name
+from recwiz_tok.files.delimited import TableRow, delimited_rows
+from recwiz_tok.files.header import find_header, looks_like_data, texts_in
+from recwiz_tok.files.text import Lines, check_document_size, check_growth, reading, suffix_of
 
 _HEADER_WITHIN_ROWS = 30
 _DELIMITERS = ",\t;|"
@@ -29,6 +26,8 @@ class Table(NamedTuple):
     rows: Iterator[TableRow]
     unit: str
     done: Callable[[], float]
+    # The numbers of the rows that have repeated the header so far, as where two files were joined.
+    joins: Sequence[int] = ()
 
 
 def binary_kind(path: Path) -> str | None:
@@ -55,53 +54,16 @@ def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str |
     head = [line[:10_000] for line in islice(filter(str.strip, lines), _HEADER_WITHIN_ROWS)]
 
     def fit(delimiter: str) -> tuple[int, int]:
-        rows = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for line in head]
-        return _header_of(rows, wanted)[0], len(rows[0]) if rows else 0
+        rows = [
+            texts_in(next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != "\t"))) for line in head
+        ]
+        place, columns = find_header(rows, wanted)
+        return len(columns), len(rows[place]) if rows else 0
 
-    rows = delimited_rows(lines, max(_DELIMITERS, key=fit))
+    fits = {mark: fit(mark) for mark in ("\t" if suffix_of(path) == ".tsv" else "") + _DELIMITERS}
+    delimiter = max(fits, key=fits.__getitem__)
+    rows = delimited_rows(lines, delimiter, fits[delimiter][1])
     return _below_header(path, rows, wanted, "line", lambda: lines.done)
-
-
-def delimited_rows(lines: Lines, delimiter: str) -> Iterator[TableRow]:
-    """The rows of CSV text. After a stray quote, reading goes on from the next line."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
-    source = iter(lines)
-    taken: list[str] = []
-    returned: deque[str] = deque()
-    number, reread = 1, 0
-
-    def feed() -> Iterator[str]:
-        size = 0
-        while line := returned.popleft() if returned else next(source, ""):
-            size = len(line) + (size if taken else 0)
-            taken.append(line)
-            if size > limits.MAX_RECORD_BYTES:
-                raise InputError(f"{lines.path}, line {number}: {record_too_long()}; is a quote never closed?")
-            yield line
-
-    while True:
-        try:
-            for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t"):
-                yield number, cells, None
-                number += len(taken)
-                taken.clear()
-            return
-        except csv.Error:
-            # Most programs write TSV without quoting, so there a quote that fits no quoted cell is text.
-            problem = None if delimiter == "\t" else 'a quoted cell is not closed properly; write " as "" inside one'
-        yield number, taken[0].rstrip("\r\n").split(delimiter), problem
-        # Quotes can be laid so that every line opens a cell that runs to the end. This keeps that linear.
-        if (reread := reread + len(taken) - 1) > 10 * (number + len(taken)):
-            raise InputError(f"{lines.path}, line {number}: a quoted cell is not closed, like many before it")
-        number += 1
-        returned.extendleft(reversed(taken[1:]))
-        taken.clear()
-
-
-def _header_of(rows: Iterable[Sequence[Any]], wanted: Wanted) -> tuple[int, int]:
-    """How many wanted columns the best row names, and which row that is."""
-    counts = [len(find_columns(map(cell_text, cells), wanted)) for cells in rows] or [0]
-    return max(counts), counts.index(max(counts))
 
 
 def _is_blank(cells: Iterable[Any]) -> bool:
@@ -111,14 +73,24 @@ def _is_blank(cells: Iterable[Any]) -> bool:
 def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: str, done: Callable[[], float]) -> Table:
     rows = (row for row in rows if row[2] or not _is_blank(row[1]))
     head = list(islice(rows, _HEADER_WITHIN_ROWS))
-    place = _header_of((cells for _, cells, _ in head), wanted)[1]
-    written = head[place][1] if head else []
-    header = [cell_text(cell).strip() for cell in written]
-    columns = find_columns(header, wanted)
+    texts = [texts_in(cells) for _, cells, _ in head]
+    place, columns = find_header(texts, wanted)
+    header = texts[place] if head else []
+    for (number, _, _), above in zip(head, texts[:place], strict=False):
+        if looks_like_data(above, header, texts[place + 1 :]):
+            raise InputError(
+                f"{path}, {unit} {number}: this looks like a row of data, but the header is below it, in {unit} "
+                f"{head[place][0]}; move the header to the top, or delete what is above it"
+            )
     names = [plain_name(name) for name in header]
     for column in columns.values():
         if names.count(names[column]) > 1:
             raise InputError(f"{path}, {unit} {head[place][0]}: two columns are called {header[column]!r}")
+
+    joins: list[int] = []
+    # In one column, the header's word could be a title. A look at one cell rules out nearly every other row.
+    named = [at for at, name in enumerate(header) if name]
+    probe, words = max(named, default=0), {header[at].lower() for at in named if len(named) > 1}
 
     def body() -> Iterator[TableRow]:
         for number, cells, problem in chain(head[place + 1 :], rows):
@@ -130,11 +102,19 @@ def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: st
                         "put quotes around text that holds the separator"
                     )
                 cells = [*cells[: len(header)], *[None] * (len(header) - len(cells))]
-            # Files that were joined end to end repeat their header. In one column it could be a title.
-            if cells != written or len(cells) == 1:
-                yield number, cells, problem
+            if isinstance(cell := cells[probe], str) and cell.strip().lower() in words:
+                again = list(map(plain_name, texts_in(cells)))
+                if again == names:
+                    joins.append(number)
+                    continue
+                if sorted(again) == sorted(names):
+                    raise InputError(
+                        f"{path}, {unit} {number}: the header comes again with its columns in another order; "
+                        "keep the two tables in separate files"
+                    )
+            yield number, cells, problem
 
-    return Table(header, columns, body(), unit, done)
+    return Table(header, columns, body(), unit, done, joins)
 
 
 @contextmanager
@@ -198,7 +178,8 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     if not names or (sheet is not None and sheet not in names):
         raise InputError(f"{path} has no sheet {sheet!r}; its sheets are {names}")
     if sheet is None:
-        fits = [_header_of((row[1] for row in islice(rows(name), _HEADER_WITHIN_ROWS)), wanted)[0] for name in names]
+        heads = ([texts_in(row[1]) for row in islice(rows(name), _HEADER_WITHIN_ROWS)] for name in names)
+        fits = [len(find_header(head, wanted)[1]) for head in heads]
         best = [name for name, fit in zip(names, fits, strict=True) if fit >= min(max(fits), 3)]
         if len(best) > 1 and max(fits):
             raise InputError(f"{path} has several sheets that fit, {best}; choose one with --sheet (sheet=)")

@@ -45,7 +45,7 @@ def located(text: str, mentions: list[WrittenMention], items: Any, entities: Any
     placed = [mention for mention in mentions if mention.start is not msgspec.UNSET]
     loose = [mention for mention in mentions if mention.start is msgspec.UNSET]
     listed = {mention.entity or mention.name for mention in mentions}
-    labels = labels_of(cell_list(items), cell_list(entities))
+    labels = labels_of(cell_list(items, text), cell_list(entities, text))
     loose += [WrittenMention(label.dbpedia or name, item=label.item) for label, name in labels if name not in listed]
     names = [Entity.named(mention.entity or mention.name or "").name for mention in loose]
     taken: list[Any] = [(mention.start, mention.end) for mention in placed]

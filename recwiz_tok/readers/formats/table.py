@@ -177,7 +177,7 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if labelled:
-            items, entities, ids = ([] if at is None else cell_list(cells[at]) for at in label_columns)
+            items, entities, ids = ([] if at is None else cell_list(cells[at], text) for at in label_columns)
             labels, ids = labels_of(items, entities), list(map(cell_id, ids))
             if items and len(ids) == len(items):
                 labels[: len(ids)] = [(e._replace(id=key), words) for (e, words), key in zip(labels, ids, strict=False)]
