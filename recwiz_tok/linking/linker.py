@@ -11,7 +11,8 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus, mention_columns
 from recwiz_tok.data.dialogue import Mention
 from recwiz_tok.errors import InputError
-from recwiz_tok.linking.answers import list_entries, listed_titles
+from recwiz_tok.linking.answer_entries import Listed, longer_readings, title_of
+from recwiz_tok.linking.answers import final_part, marked_layouts, plain_lines
 from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
@@ -106,10 +107,21 @@ class Linker:
     def resolve_answer(self, answer: str) -> list[int | None]:
         """For each entry of a model's ranked list, its id or None. For an answer in prose, the ids it mentions."""
         _check_text(answer, "an answer")
-        ids = list(map(self.resolve, listed_titles(answer)))
-        if list_entries(answer)[1] or ids.count(None) < len(ids):
+        answer = final_part(answer)
+
+        def is_name(line: str) -> bool:
+            return self._catalog.id_of(line) is not None
+
+        marked = [list(map(self._resolve_entry, entries)) for entries in marked_layouts(answer, is_name)]
+        plain = list(map(self._resolve_entry, plain_lines(answer, is_name)))
+        ids = max([*marked, plain], key=lambda ids: len(ids) - ids.count(None))
+        if marked or ids.count(None) < len(ids):
             return ids
         return [mention.entity_id for mention in self.find([answer])[0]] or ids
+
+    def _resolve_entry(self, entry: Listed) -> int | None:
+        named = (text for text in longer_readings(entry) if self._catalog.id_of(text) is not None)
+        return self.resolve(next(named, None) or title_of(entry))
 
 
 def _check_text(value: object, what: str) -> None:

@@ -115,6 +115,63 @@ def test_an_answer_keeps_its_ranks():
     assert names(LINKER.resolve_answer(answer)) == ["12 Angry Men (1957)", None, "Matrix, The (1999)"]
 
 
+LIST = "1. Dune (1984)\n2. Spy Kids\n3. Alien"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"<think>\nNot these:\n1. Inception\n2. Joker\n</think>\n\n{LIST}",
+        f"They want space.\n1. Inception is out.\n</think>{LIST}",
+        f"They liked:\n1. Inception\n2. Joker\n\n**Final answer:**\n{LIST}",
+        f"1. Joker is too dark.\n<answer>\n{LIST}\n</answer>",
+        f"# Picks\n{LIST}\n\nThey share:\n- sand\n- dread",
+        "Sure!\nI think that you will like these.\nDune (1984)\nSpy Kids\nAlien\nEnjoy the show! 🍿",
+        "```text\nDune (1984)\nSpy Kids\nAlien\n```",
+        '["Dune (1984)", "Spy Kids", "Alien"]',
+        'Here you go: ["Dune (1984)", "Spy Kids", "Alien", "Incep',
+        '```json\n{"why": "space", "picks": [\n {"rank": 1, "title": "Dune", "year": 1984},\n {"rank": 2, "title": '
+        '"Spy Kids"},\n {"rank": 3, "title": "Alien", "year": 1979}]}\n```',
+        '{"movie": "Dune", "year": 1984}\n{"movie": "Spy Kids"}\n{"movie": "Alien"}',
+        '{"1": "Dune (1984)", "2": "Spy Kids", "3": "Alien"}',
+        "| # | Genre | Film | Year |\n|--|:--|--|--|\n| 31 | Epic | **Dune** | 1984 |\n| 32 | Fun | Spy Kids | 2001 |\n"
+        "| 33 | Fear | Alien | 1979 |\nHave fun!",
+        "## Picks\n### Dune\n- Year: 1984\n### Spy Kids\n- Why: gadgets\n### Alien\n- Why: dread",
+        "**Dune** (1984)\n- Why: sand\n\n**Spy Kids**\n- Why: gadgets\n\n**Alien**\n- Why: dread",
+        "### Light\n- Dune (1984)\n- Spy Kids\n### Dark\n- Alien",
+        "1. Light\n   - Dune (1984)\n   - Spy Kids\n2. Dark\n   - Alien",
+        "- Dune (1984)\n  - sand\n- Spy Kids\n  - gadgets\n- Alien",
+        "1. [Dune](https://example.com/dune) (1984)\n2. `Spy Kids`\n3. Title: Alien",
+    ],
+)
+def test_an_answer_in_any_layout_gives_one_entry_for_each_item(answer):
+    assert names(LINKER.resolve_answer(answer)) == ["Dune (1984)", None, "Alien (1979)"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        *("Dune - YEAR", "Dune [YEAR]", "YEAR - Dune", "(YEAR) Dune", "Dune (David Lynch, YEAR)", "Dune | YEAR | epic"),
+        *("**Dune** - sand and worms (YEAR)", "Dune, directed by David Lynch (YEAR)", '"Dune", released in YEAR'),
+    ],
+)
+def test_a_year_counts_anywhere_in_an_entry(entry):
+    answer = "\n".join(f"- {entry.replace('YEAR', year)}" for year in ("1984", "2021", "1999"))
+    assert names(LINKER.resolve_answer(answer)) == ["Dune (1984)", "Dune (2021)", None]
+
+
+def test_reasoning_that_was_cut_short_recommends_nothing():
+    assert LINKER.resolve_answer("<think>Perhaps\n1. Alien\n2. Inception") == []
+
+
+@pytest.mark.parametrize("layout", ["{}", "1. {}", "- {}", "1. **{}**", "1. {} - you will surely like this one"])
+def test_an_entry_that_is_exactly_a_name_resolves(layout):
+    odd = ["Hello by Lionel Richie", "Hello", "(500) Days", "Days", "Pens: pack with twelve colours", "1. Outside"]
+    odd += ["Here is what we know:", "Mug (2019) - Blue", "Mug (2019)", '"Heroes" (Live)', "Enjoy!"]
+    linker = Linker(Catalog(odd))
+    assert linker.resolve_answer("\n".join(map(layout.format, odd))) == list(range(len(odd)))
+
+
 def test_an_answer_in_prose_gives_its_mentions():
     ids = LINKER.resolve_answer("You might like Inception or The Matrix.")
     assert names(ids) == ["Inception (2010)", "Matrix, The (1999)"]

@@ -1,0 +1,77 @@
+"""The title in one entry of a model's list."""
+
+import re
+from typing import NamedTuple
+
+from recwiz_tok.linking.name_forms import YEAR
+
+_SET_OFF = re.compile(
+    r"(?:\*+([^*]+)\*+|[\"“《]([^\"”》]+)[\"”》]|_+([^_]+)_+|`([^`]+)`|\[([^\]]+)\]\([^)]*\))"
+    r"(?=$|\W\W|\W$|\s[a-z]|[（：，])"
+)
+_LABEL = re.compile(r"(?i)^\**(?:title|name)(?::\**|\**:) +")
+_LEADING_YEAR = re.compile(rf"(?:[(\[]({YEAR})[)\]]:?|({YEAR}) [-–—|]) +(?=\S)")
+_DATING_BRACKET = re.compile(rf" ?[(\[（][^()\[\]]{{0,60}}?\b{YEAR}\b[^()\[\]]{{0,60}}[)\]）]")
+_DIVIDER = re.compile(r": | [-–—|] |—|，|：|,? (?:directed |written )?by (?=[A-Z])|, (?=[a-z])| \((?=[a-z])")
+# A year that stands apart dates the title. One in a sentence may as well be when the story is set.
+_YEAR_APART = re.compile(rf"(?:^|[(\[（,|:–—-]|\*\*|\breleased in|\bfrom) *({YEAR})(?: film)?\** *(?:$|[)\]）,.|:–—-])")
+_LOWER_CASE_WORD = re.compile(r"(?<!\S)(?!with\b|from\b|into\b)[a-z]{4,}")
+_COURTESY = re.compile(
+    r"(?i)(?:sure|certainly|absolutely|of course|okay|ok|no problem|enjoy|happy \w+ing|have fun|here (?:are|is|you go)"
+    r"|here['’]s|(?:i )?hope (?:you|this|these|that)|let me know)\b"
+)
+_MAX_READINGS = 8
+
+
+class Listed(NamedTuple):
+    """An entry without its marker. `beside` is the rest of its row, or the lines under it."""
+
+    text: str
+    beside: str = ""
+
+
+def is_remark(line: str) -> bool:
+    """Whether a line among titles speaks to the reader."""
+    line = line.strip("*_ ")
+    if line.endswith((":", "：", "。")) or line.startswith("# "):
+        return True
+    if _COURTESY.match(line) and (not line[-1].isalnum() or _LOWER_CASE_WORD.search(line)):
+        return True
+    title = _split(line)[0]
+    words = sum(word.islower() for word in title.split())
+    return line.endswith((".", "!", "?")) and words > 2 and bool(_LOWER_CASE_WORD.search(title))
+
+
+def title_of(entry: Listed) -> str:
+    """The title, with its year if the entry states one."""
+    title, rest = _split(entry.text)
+    stated = _YEAR_APART.search(rest.split(" like ")[0]) or _YEAR_APART.search(entry.beside)
+    return f"{title} ({stated[1]})" if stated and not _DATING_BRACKET.search(title) else title
+
+
+def longer_readings(entry: Listed) -> list[str]:
+    """Longest first, what the entry names if its comment is part of the name, as in "Hello by Adele"."""
+    text, shortest = entry.text, len(_split(entry.text)[0])
+    ends = [divider.start() for divider in _DIVIDER.finditer(text, shortest)][:_MAX_READINGS]
+    return [text, *(text[:end].strip('*"“”') for end in [len(text), *reversed(ends)] if end > shortest)]
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The title, and all else."""
+    text = _LABEL.sub("", text)
+    if leading := _LEADING_YEAR.match(text):
+        title, rest = _split(text[leading.end() :][:1000])
+        return title, f"({leading[1] or leading[2]}){rest}"
+    if set_off := _SET_OFF.match(text):
+        return set_off[set_off.lastindex or 0].strip(' :"“”'), text[set_off.end() :]
+    dated = _DATING_BRACKET.search(text, 1)
+    end = dated.start() if dated else len(text)
+    dividers = list(_DIVIDER.finditer(text, 1, end))
+    for divider, stop in zip(dividers, [*(each.start() for each in dividers[1:]), end], strict=False):
+        # A subtitle is in title case; a comment is not.
+        rest = text[divider.end() : stop]
+        is_comment = len(_LOWER_CASE_WORD.findall(rest)) > 1 and not text.islower()
+        is_credit = "by " in divider[0] and (" " in rest or divider[0] != " by ")
+        if is_comment or is_credit or divider[0] in (" | ", "，") or re.fullmatch(YEAR, rest):
+            return text[: divider.start()], text[divider.start() :]
+    return text[:end], text[end:]
