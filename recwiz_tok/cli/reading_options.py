@@ -26,6 +26,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (default utf-8)")
     group.add_argument("--skip-bad", action="store_true", help="leave out and count dialogues that cannot be read")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--keep-order", action="store_true", help="do not order messages by their turns or times")
     for field, meaning in _COLUMNS.items():
         group.add_argument(f"--{field}-column", metavar="NAME", help=f"the column or key for {meaning}")
     for role in ("user", "assistant"):

@@ -66,12 +66,12 @@ def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str |
     return _below_header(path, rows, wanted, "line", lambda: lines.done)
 
 
-def _is_blank(cells: Iterable[Any]) -> bool:
+def is_blank(cells: Iterable[Any]) -> bool:
     return not any(cell.strip() if isinstance(cell, str) else cell is not None for cell in cells)
 
 
 def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: str, done: Callable[[], float]) -> Table:
-    rows = (row for row in rows if row[2] or not _is_blank(row[1]))
+    rows = (row for row in rows if row[2] or not is_blank(row[1]))
     head = list(islice(rows, _HEADER_WITHIN_ROWS))
     texts = [texts_in(cells) for _, cells, _ in head]
     place, columns = find_header(texts, wanted)
@@ -96,7 +96,7 @@ def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: st
         for number, cells, problem in chain(head[place + 1 :], rows):
             if len(cells) != len(header):
                 # A workbook's cells cannot slip, and its rows end at their last value.
-                if unit == "line" and not _is_blank(cells[len(header) :]):
+                if unit == "line" and not is_blank(cells[len(header) :]):
                     problem = problem or (
                         f"the row has {len(cells)} cells but the header has {len(header)}; "
                         "put quotes around text that holds the separator"
@@ -145,7 +145,7 @@ def _parquet(path: Path, wanted: Wanted) -> Table:
                 check_growth(path, packed, unpacked := unpacked + batch.nbytes)
                 for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                     number += 1
-                    if not _is_blank(cells):
+                    if not is_blank(cells):
                         yield number, cells, None
 
     return Table(header, find_columns(header, wanted), rows(), "row", lambda: number / max(metadata.num_rows, 1))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.readers.draft import Draft
 from recwiz_tok.readers.options import ReadOptions, usual_keys
+from recwiz_tok.readers.order import MessageOrder
 
 _LISTS = ("dialog", "dialogue", "conversation", "chat")
 
@@ -28,10 +29,11 @@ class FileLayout:
     entities: Callable[[Sequence[bytes], FileLayout], Iterable[Entity]] | None = None
     # For a source with several records for each dialogue, the function that joins them.
     group: Callable[[Iterator[Record]], Iterator[Record]] | None = None
+    order: MessageOrder = field(default_factory=MessageOrder)
 
     def __repr__(self) -> str:
         # The same in every process, since a shard is named after it.
-        return repr((self.read.__module__, self.read.__name__, self.options, self.keys, self.header))
+        return repr((self.read.__module__, self.read.__name__, self.options, self.keys, self.header, self.order))
 
 
 class Sample(NamedTuple):
@@ -45,6 +47,7 @@ class Sample(NamedTuple):
     # If the messages are objects: those of all the first records, since any one may lack an optional key.
     objects: list[dict[str, Any]] | None
     first_records: Sequence[Any] = ()
+    message_lists: Sequence[list[Any]] = ()
 
     @classmethod
     def of(cls, record: Any, first_records: Sequence[Any], options: ReadOptions) -> Sample:
@@ -63,8 +66,9 @@ class Sample(NamedTuple):
         if not isinstance(messages, list) or (messages and all(isinstance(message, str) for message in messages)):
             return cls(record, options, keys, messages, None)
         groups = [s.get(keys["messages"]) if keys and isinstance(s, dict) else s for s in first_records]
-        objects = [m for group in groups if isinstance(group, list) for m in group[:100] if isinstance(m, dict)]
-        return cls(record, options, keys, messages, objects, first_records)
+        message_lists = [group[:100] for group in groups if isinstance(group, list)]
+        objects = [m for group in message_lists for m in group if isinstance(m, dict)]
+        return cls(record, options, keys, messages, objects, first_records, message_lists)
 
     @property
     def names(self) -> dict[str, None]:

@@ -10,6 +10,8 @@ from recwiz_tok.files.cells import Wanted, find_columns, prefer
 from recwiz_tok.readers.registry import FORMATS
 
 _DIALOGUE_WORDS = ("dialogue", "dialog", "conversation", "conv", "chat", "session", "thread")
+# These may number the messages, or be about something else, such as a purchase.
+LOOSE_TURN_NAMES = ("order", "position", "seq", "sequence")
 _COLUMNS = {
     "role": ("role", "speaker", "sender", "from", "author", "who", "participant", "speakerrole", "sendertype"),
     "text": ("content", "text", "message", "utterance", "value", "body", "messagetext", "msg"),
@@ -17,24 +19,16 @@ _COLUMNS = {
     "dialogue": (*(word + end for end in ("id", "", "no", "number") for word in _DIALOGUE_WORDS), "id"),
     "turn": (
         *("uttid", "utteranceid", "messageindex", "messagenumber", "turn", "turnid", "turnindex", "turnidx"),
-        *("turnnumber", "turnno", "order", "position", "seq", "sequence"),
+        *("turnnumber", "turnno", "turnnum", "turnorder", "messageidx", "messageno", "messagenum", "messageorder"),
+        *("msgindex", "msgidx", "utteranceindex", "utteranceidx", *LOOSE_TURN_NAMES),
     ),
     "items": ("items", "item", "movies", "movie"),
     "entities": ("entities", "entity"),
     "item_ids": ("itemids", "itemid"),
     "user": ("userid", "user", "customerid", "customer", "uid", "shopperid", "visitorid", "memberid", "accountid"),
     "time": (
-        "time",
-        "timestamp",
-        "createdat",
-        "created",
-        "createtime",
-        "startedat",
-        "starttime",
-        "sentat",
-        "datetime",
-        "date",
-        "ts",
+        *("time", "timestamp", "createdat", "created", "createtime", "startedat", "starttime", "sentat", "datetime"),
+        *("date", "ts", "createdtime", "senttime", "messagetime", "messagetimestamp", "eventtime", "timestampms"),
     ),
 }
 
@@ -48,6 +42,7 @@ class ReadOptions:
         skip_bad: Leave out dialogues that cannot be read, and count them in `corpus.notes`.
         sheet: The sheet of a workbook.
         dialogue_column: With the other `*_column` options, a table's column or a JSON record's key.
+        keep_order: Take messages in the order in which they stand, whatever their turn numbers and times say.
         user_roles: With `assistant_roles`, further names for the speakers.
     """
 
@@ -65,6 +60,7 @@ class ReadOptions:
     assistant_roles: tuple[str, ...] = ()
     user_column: str | None = None
     time_column: str | None = None
+    keep_order: bool = False
 
     def __post_init__(self) -> None:
         if self.format is not None:
@@ -73,6 +69,8 @@ class ReadOptions:
             names = getattr(self, option)
             names = [names] if isinstance(names, str | int) else names
             object.__setattr__(self, option, tuple(str(name).strip().casefold() for name in names))
+        if self.keep_order and self.turn_column:
+            raise InputError("give --turn-column (turn_column=) or --keep-order (keep_order=), not both")
         if both := set(self.user_roles) & set(self.assistant_roles):
             raise InputError(f"the role {both.pop()!r} is given for both the user and the assistant")
 
@@ -94,3 +92,7 @@ def usual_keys(names: Iterable[str], options: ReadOptions) -> dict[str, str]:
     """For each job that one of these keys has, that key."""
     names = list(names)
     return {job: names[place] for job, place in find_columns(names, options.columns).items()}
+
+
+def column_option(field: str) -> str:
+    return f"--{field}-column ({field}_column=)"

@@ -8,7 +8,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import missing_column
 from recwiz_tok.readers.formats import chat, cpcd, crslab, durecdial, example_rows, inspired, opendialkg, redial, tagged
 from recwiz_tok.readers.layout import FileLayout, Sample
-from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.options import ReadOptions, column_option
 from recwiz_tok.readers.registry import FORMATS
 
 # The most particular first. A table has a row for each message, so it is known by its columns and not from here.
@@ -34,5 +34,5 @@ def recognise(records: Sequence[Any], options: ReadOptions, source: object) -> F
         if not isinstance(messages[0], dict):
             raise InputError(f"{source}: a message must be an object with a role and content")
         field = "text" if "role" in layout.keys else "role"
-        raise missing_column(source, list(messages[0]), f"a message's {field}", f"--{field}-column ({field}_column=)")
+        raise missing_column(source, list(messages[0]), f"a message's {field}", column_option(field))
     return replace(layout, keys={"role": "role", "text": "content"} | dict(layout.keys))

@@ -26,6 +26,7 @@ from recwiz_tok.readers.log_facts import is_feedback_key
 from recwiz_tok.readers.log_record import FactReader, Facts, joined_prompts
 from recwiz_tok.readers.log_spellings import LOG_KEYS
 from recwiz_tok.readers.options import usual_keys
+from recwiz_tok.readers.order import MessageOrder
 
 _KINDS = (*ROLES, "system", "tool")
 _SYSTEM = _KINDS.index("system")
@@ -72,7 +73,10 @@ def detect(sample: Sample) -> FileLayout | None:
     with_jobs = {keys.get(field, "content" if field == "text" else field) for field in _MESSAGE_FIELDS}
     keys["message_others"] = tuple(name for name in sample.names if name not in with_jobs)[:_MAX_OTHERS]
     keys["record_others"] = tuple(name for name in record_keys if name not in sample.keys.values())[:_MAX_OTHERS]
-    return FileLayout(read, sample.options, keys, entities=entities)
+    order = MessageOrder.of(keys["message_others"], sample.options, listed=True)
+    lists = (messages for messages in sample.message_lists if messages and all(isinstance(m, dict) for m in messages))
+    order = order.fitted({name: [m.get(name) for m in messages] for name in order.columns} for messages in lists)
+    return FileLayout(read, sample.options, keys, entities=entities, order=order)
 
 
 def _others(values: Sequence[Any], names: Sequence[str]) -> list[tuple[str, list[Any]]]:
@@ -87,6 +91,9 @@ def _plain(records: Sequence[bytes], layout: FileLayout) -> tuple[list[Any], lis
     except msgspec.ValidationError:
         return None
     conversations = [record.messages for record in decoded] if "messages" in layout.keys else decoded
+    if layout.order.columns:
+        fields = {name: f"other{number}" for number, name in enumerate(layout.keys["message_others"])}
+        conversations = [layout.order.in_order(own, lambda m, name: getattr(m, fields[name])) for own in conversations]
     messages, offsets = list(chain.from_iterable(conversations)), offsets_of(lengths_of(conversations))
     speakers, roles = [message.role for message in messages], layout.options.roles
     codes = {speaker: _KINDS.index(role_of(speaker, roles)) for speaker in dict.fromkeys(speakers)}

@@ -22,9 +22,9 @@ def read_log(records: Sequence[bytes], layout: FileLayout) -> Draft:
     builder, facts = DraftBuilder(layout.options), FactReader(layout.options)
     for record in map(msgspec.json.decode, records):
         if "messages" in layout.keys:
-            _add_dialogue(builder, facts, present(msgspec.convert(record, dict[str, Any])), layout.keys)
+            _add_dialogue(builder, facts, present(msgspec.convert(record, dict[str, Any])), layout)
         else:
-            for message in msgspec.convert(record, list[dict[str, Any]]):
+            for message in layout.order.in_order(msgspec.convert(record, list[dict[str, Any]]), dict.get):
                 _add_message(builder, present(message), layout.keys)
             builder.end()
     corpus, entities = builder.draft()
@@ -41,11 +41,12 @@ def _listed(rest: dict[str, Any], key: str, role: str, keys: Mapping[str, str]) 
         raise InputError(f"{key!r} must be a list of messages: {error}") from None
 
 
-def _add_dialogue(builder: DraftBuilder, facts: FactReader, rest: dict[str, Any], keys: Mapping[str, str]) -> None:
+def _add_dialogue(builder: DraftBuilder, facts: FactReader, rest: dict[str, Any], layout: FileLayout) -> None:
+    keys = layout.keys
     if keys["messages"] not in rest:
         raise InputError(f"the record has no {keys['messages']!r}")
-    messages = _listed(rest, keys["messages"], "user", keys) + _listed(rest, "completion", "assistant", keys)
-    for message in messages:
+    messages = layout.order.in_order(_listed(rest, keys["messages"], "user", keys), dict.get)
+    for message in messages + _listed(rest, "completion", "assistant", keys):
         _add_message(builder, present(message), keys)
 
     if "chosen" not in rest:
