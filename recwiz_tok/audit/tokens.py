@@ -138,7 +138,7 @@ def _tokens(
     # In a response, an id past the vocabulary stands for an item.
     size = max(codec.vocabulary.values()) + 1 if is_response else 0
     for token in (token for token in tokens if size and token.id >= size):
-        token.entity = int(engine.catalog.item_ids[token.id - size])
+        token.entity = int(engine.catalog.ever_item_ids[token.id - size])
         token.text = f" [item {token.entity}]"
     for token in tokens[place : place + len(lost)]:
         token.cut = True

@@ -84,8 +84,8 @@ class Corpus:
 
     @property
     def is_item(self) -> Array:
-        """For each mention, whether it is of one of the catalogue's items and the source does not deny that."""
-        in_catalog = self.catalog.is_item(self.entity_ids)
+        """For each mention, whether it is of an item, retired or not, and the source does not deny that."""
+        in_catalog = self.catalog.was_ever_item(self.entity_ids)
         return in_catalog if self.not_items is None else in_catalog & ~self.not_items
 
     @classmethod

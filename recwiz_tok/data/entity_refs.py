@@ -1,17 +1,16 @@
-"""Entities as files name them: finding them in a catalogue, or deriving a catalogue from them."""
+"""Entities as files name them, and finding them in a catalogue: by key, else by an outside id, else by name."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
-from itertools import count
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.names import OWN_IDS, dbpedia, name_key, redial_aliases
-from recwiz_tok.errors import InputError
+from recwiz_tok.data.keys import OWN_IDS, is_small_number, number_in
+from recwiz_tok.data.names import dbpedia, name_key, redial_aliases
+from recwiz_tok.data.title_join import TitleIndex
 from recwiz_tok.ragged import Array
 
 # Where a file names an entity: in a mention, as feedback or in a tool's result, or perhaps somewhere in a text.
@@ -22,11 +21,14 @@ class Entity(NamedTuple):
     """All that a file says to identify an entity. What it does not say is empty."""
 
     name: str
+    # A key or an entity id: files write both under `id`.
     id: str = ""
     redial: str = ""
     dbpedia: str = ""
     item: bool = True
     source: int = MENTION
+    # What the file itself calls a key, as under `sku`.
+    key: str = ""
 
     @classmethod
     def named(cls, label: str, item: bool = True) -> Entity:
@@ -36,46 +38,87 @@ class Entity(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.name or self.id
+        return self.name or self.key or self.id
 
     @property
     def number(self) -> int | None:
         """The id, if it can serve as an entity id as written."""
-        text = self.id
-        return (
-            int(text)
-            if text.isdecimal() and len(text) < 19 and text.isascii() and (text[0] != "0" or text == "0")
-            else None
-        )
+        return int(self.id) if is_small_number(self.id) else None
+
+    def label_in(self, catalog: Catalog) -> str:
+        """How to report that the catalogue lacks this. Where it has the name, the key is what it lacks."""
+        key = self.key or self.id
+        return f"{self.name} ({key})" if key and self.name and catalog.id_of(self.name) is not None else self.label
 
 
 def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
     """Each mentioned entity's id in the catalogue, or -1."""
-    own, redial, uris = (catalog.outside_ids.get(source, {}) for source in (OWN_IDS, "redial", "dbpedia"))
+    found = (find(entity, catalog) if entity.source == MENTION else None for entity in entities)
+    return np.fromiter((-1 if entity_id is None else entity_id for entity_id in found), np.int64, len(entities))
 
-    def find(entity: Entity) -> int:
-        name, key, redial_id, uri, _, source = entity
-        if source != MENTION:
-            return -1
-        if key:
-            if key in own and entity.number is None:
-                return own[key]
-            for found in (own.get(key), entity.number):
-                # A number may come from another catalogue, so a name beside it must agree.
-                if found in catalog.id2entity and (not name or _is_called(catalog, found, name)):
-                    return found
-        found = redial.get(redial_id)
-        if found is None:
-            found = uris.get(uri)
-        if found is None and uri:
-            found = catalog.entity2id.get(uri)
-        if found is None and (name or not key):
-            found = catalog.id_of(name)
-        if found is None and redial_id:
-            found = next(map(catalog.id_of, redial_aliases(name)), None)
-        return -1 if found is None else found
 
-    return np.fromiter(map(find, entities), np.int64, len(entities))
+def find(entity: Entity, catalog: Catalog) -> int | None:
+    if entity.key and catalog.keys:
+        found = catalog.id_of_key(entity.key)
+        return _if_it_has_no_key(_by_name(entity, catalog), catalog) if found is None else found
+    return _by_written_id(entity, catalog) if entity.id else _by_name(entity, catalog)
+
+
+def _by_written_id(entity: Entity, catalog: Catalog) -> int | None:
+    written, name = entity.id, "" if entity.name == entity.id else entity.name
+    same_number = number if (number := number_in(written)) in catalog.id2entity else None
+    # Only where there are no keys is a number an entity id.
+    owners = _owners_of(written, catalog) or ([] if catalog.keys or same_number is None else [same_number])
+    owner = owners[0] if len(owners) == 1 else None
+    if not name:
+        # A bare string may be a name as well.
+        return owner if owners else _by_name(entity, catalog)
+    for candidate in (*owners, same_number):
+        if candidate is not None and _is_called(catalog, candidate, name):
+            return candidate
+    is_firm = bool(catalog.keys) and catalog.is_firm(written)
+    if owner is not None and (is_firm or (entity.source == FEEDBACK and not _may_be_a_row(written, owner, catalog))):
+        return owner
+
+    # A small number may come from another catalogue, so the name beside it has a say.
+    if (named := _by_name(entity, catalog)) is None:
+        return owner if owner is not None and catalog.keys and _is_a_form_of(catalog, owner, name) else None
+    key = catalog.key(named)
+    has_another_key = key and catalog.is_firm(key) and is_small_number(key) == is_small_number(written)
+    return None if has_another_key else named
+
+
+def _owners_of(written: str, catalog: Catalog) -> list[int]:
+    """The entities that have this as their key, or in another column of ids."""
+    sources = (OWN_IDS,) if is_small_number(written) else catalog.other_ids
+    found = (catalog.id_of_key(written), *(catalog.other_ids.get(source, {}).get(written) for source in sources))
+    return [entity_id for entity_id in dict.fromkeys(found) if entity_id is not None]
+
+
+def _by_name(entity: Entity, catalog: Catalog) -> int | None:
+    name, _, redial_id, uri, *_ = entity
+    found = catalog.other_ids.get("redial", {}).get(redial_id) if redial_id else None
+    if found is None and uri:
+        found = catalog.other_ids.get("dbpedia", {}).get(uri, catalog.entity2id.get(uri))
+    if found is not None or (entity.id and not name):
+        return found
+    found = catalog.id_of_label(name)
+    if found is None and redial_id:
+        found = next(map(catalog.id_of, redial_aliases(name)), None)
+    # A URI that a table of URIs lacks is another page, however like its title is.
+    may_join = entity.item and not (uri and "dbpedia" in catalog.other_ids)
+    if found is None and may_join and not catalog.ids_named(name):
+        found = TitleIndex.find_in(catalog, name)
+    return found
+
+
+def _if_it_has_no_key(entity_id: int | None, catalog: Catalog) -> int | None:
+    return None if entity_id is None or catalog.key(entity_id) else entity_id
+
+
+def _may_be_a_row(written: str, entity_id: int, catalog: Catalog) -> bool:
+    """Whether this is the entity's id in a catalogue whose ids just count from 0."""
+    return written == str(entity_id) and catalog.num_entities <= len(catalog) + 1
 
 
 def _is_called(catalog: Catalog, entity_id: int, name: str) -> bool:
@@ -83,109 +126,7 @@ def _is_called(catalog: Catalog, entity_id: int, name: str) -> bool:
     return known == name or name_key(known) == name_key(name) or name in catalog.aliases.get(entity_id, ())
 
 
-class DerivedCatalog(Catalog):
-    """The catalogue of some entities. It depends on the set alone, and keeps it so that sets can be merged."""
-
-    def __init__(self, entities: Iterable[Entity]) -> None:
-        self._entities = frozenset(entity for entity in entities if entity.source != IN_TEXT)
-
-    def __getattr__(self, name: str) -> Any:
-        # A first pass only ships and merges the sets, so the tables are built when first asked for.
-        if name.startswith("_") or "names" in vars(self):
-            raise AttributeError(name)
-        super().__init__(**_catalog_arguments(self._entities))
-        return getattr(self, name)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (list(map(tuple, self._entities)),)
-
-
-def _unpickle(entities: list[tuple[Any, ...]]) -> DerivedCatalog:
-    return DerivedCatalog(map(Entity._make, entities))
-
-
-def merge_catalogs(catalogs: Iterable[Catalog]) -> Catalog:
-    """Fold what `Block.catalog` gives into the catalogue that `read_corpus` derives from the same files."""
-    entities: set[Entity] = set()
-    for catalog in catalogs:
-        if not isinstance(catalog, DerivedCatalog):
-            raise InputError("merge_catalogs takes what Block.catalog() gives; join others with Catalog.extend")
-        entities |= catalog._entities
-    return Catalog(**_catalog_arguments(entities))
-
-
-def _catalog_arguments(entities: Collection[Entity]) -> dict[str, Any]:
-    arguments = _of_mentions(entity for entity in entities if entity.source == MENTION)
-    if unmentioned := [entity for entity in entities if entity.source == FEEDBACK]:
-        written = {entity.number for entity in entities if entity.source == MENTION and entity.number is not None}
-        _add_unmentioned(arguments, unmentioned, written)
-    return arguments
-
-
-def _add_unmentioned(arguments: dict[str, Any], entities: list[Entity], written_ids: set[int]) -> None:
-    """Items that are only shown or liked come last, so that they move no mentioned entity's id."""
-    ids, names, keys = arguments["ids"], arguments["names"], arguments["outside_ids"][OWN_IDS]
-    # A name that was mentioned alone takes the first key that comes with it. Each further key is another entity.
-    keyed = {*keys.values(), *written_ids}
-    by_name = {name_key(name): entity_id for name, entity_id in zip(reversed(names), reversed(ids), strict=True)}
-    for entity in sorted(entities, key=lambda e: (e.id in ("", e.name), not e.name, e)):
-        if entity.id in keys or entity.number in written_ids:
-            continue
-        # A bare string may be a key or a name. A number must be kept as a key, or it would pass for an id.
-        key = entity.id if entity.id != entity.name or entity.number is not None else ""
-        entity_id = by_name.get(name_key(entity.name))
-        if entity_id is None or (key and entity_id in keyed):
-            entity_id = ids[-1] + 1 if ids else 0
-            ids.append(entity_id)
-            names.append(entity.label)
-            arguments["items"].append(entity_id)
-            by_name.setdefault(name_key(entity.label), entity_id)
-        if key:
-            keys[key] = entity_id
-            keyed.add(entity_id)
-
-
-def _of_mentions(entities: Iterable[Entity]) -> dict[str, Any]:
-    # Entities with the surest keys go first, so that a bare name joins the entity that has it.
-    groups: list[list[Entity]] = []
-    group_of: dict[tuple[str, str], list[Entity]] = {}
-    for entity in sorted(entities, key=lambda e: (not e.id, not e.redial, not e.dbpedia, not e.name, e)):
-        name, own, redial, uri, *_ = entity
-        keys = [key for key in ((OWN_IDS, own), ("redial", redial), ("dbpedia", uri)) if key[1]]
-        keys.append(("name", name_key(name)))
-        if (group := group_of.get(keys[0])) is None:
-            groups.append(group := [])
-        elif entity.id and entity.name and name_key(entity.name) != name_key(group[0].name):
-            raise InputError(
-                f"the entity id {entity.id} is both {group[0].name!r} and {entity.name!r}, so the files come from "
-                "different catalogues; name the one to use with --catalog (catalog=)"
-            )
-        group.append(entity)
-        for key in keys:
-            group_of.setdefault(key, group)
-
-    groups.sort(key=itemgetter(0))
-    numbers = [group[0].number for group in groups]
-    free_ids = count(max((number for number in numbers if number is not None), default=-1) + 1)
-    names: dict[int, str] = {}
-    aliases, items = {}, []
-    outside: dict[str, dict[str, int]] = {OWN_IDS: {}, "redial": {}, "dbpedia": {}}
-    for group, number in zip(groups, numbers, strict=True):
-        entity_id = next(free_ids) if number is None else number
-        name = names[entity_id] = group[0].label
-        others = redial_aliases(name) if group[0].redial else []
-        for entity in group:
-            if entity.name not in (name, ""):
-                others.append(entity.name)
-            if entity.item:
-                items.append(entity_id)
-            if entity.id and number is None:
-                outside[OWN_IDS].setdefault(entity.id, entity_id)
-            if entity.redial:
-                outside["redial"].setdefault(entity.redial, entity_id)
-            if entity.dbpedia:
-                outside["dbpedia"].setdefault(entity.dbpedia, entity_id)
-        if others:
-            aliases[entity_id] = sorted(set(others))
-    ids = sorted(names)
-    return {"names": list(map(names.get, ids)), "ids": ids, "aliases": aliases, "outside_ids": outside, "items": items}
+def _is_a_form_of(catalog: Catalog, entity_id: int, name: str) -> bool:
+    """Whether a name could be a shorter or older form of this entity's."""
+    ours, theirs = ({w for w in text.casefold().split() if w.isalnum()} for text in (catalog.name(entity_id), name))
+    return bool(ours and theirs) and (ours <= theirs or theirs <= ours)

@@ -85,7 +85,7 @@ def select_examples(
 
 def _accepted(corpus: Corpus, mentioned: Ragged, dialogue_of_turn: Array) -> Ragged:
     """For each turn, the items that it mentions or shows, and that the user likes there or later in the dialogue."""
-    feedback = corpus.feedback.take(corpus.catalog.is_item(corpus.feedback.ids))
+    feedback = corpus.feedback.take(corpus.catalog.was_ever_item(corpus.feedback.ids))
     offered, liked = feedback.take(feedback.kinds != DISLIKED), feedback.take(feedback.kinds == LIKED)
     turns = np.concatenate([owners(mentioned.offsets), offered.turns])
     order = np.argsort(turns, kind="stable")

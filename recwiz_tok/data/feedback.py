@@ -12,7 +12,10 @@ from recwiz_tok.ragged import Array, Ragged, first_occurrences, owners, ranges
 
 KINDS = ("shown", "liked", "disliked")
 SHOWN, LIKED, DISLIKED = range(3)
-UNKNOWN_ITEM, AMBIGUOUS_ITEM = "not in the catalogue", "several entities have that name, and there is no key"
+UNKNOWN_ITEM, AMBIGUOUS_ITEM = (
+    "not in the catalogue",
+    "ambiguous, as several entities have that name and there is no key",
+)
 
 
 def feedback_note(kind: int, cause: str) -> str:

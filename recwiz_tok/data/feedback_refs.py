@@ -1,14 +1,13 @@
 """Items as feedback and tool results name them: by key, else by name. They are looked up after the mentions."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.entity_refs import IN_TEXT, MENTION, Entity
+from recwiz_tok.data.entity_refs import IN_TEXT, MENTION, Entity, find
 from recwiz_tok.data.feedback import AMBIGUOUS_ITEM, UNKNOWN_ITEM
-from recwiz_tok.data.names import OWN_IDS, name_key
+from recwiz_tok.data.keys import OWN_IDS
 from recwiz_tok.ragged import Ragged
 
 _WORD = re.compile(r"\w+")
@@ -19,42 +18,35 @@ _ENTRY_OPENS, _ENTRY_ENDS = re.compile(r"(?:^|[^\w ]) *\Z"), re.compile(r" *(?:$
 
 class ItemFinder:
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._keys = catalog, catalog.outside_ids.get(OWN_IDS, {})
+        self._catalog = catalog
 
     def find(self, entities: Sequence[Entity], as_mentions: Sequence[int]) -> tuple[Ragged, list[list[str]]]:
         """For each entity or text: its ids, and why each item that has none was left out."""
         found: list[list[int | str]] = []
         for entity, entity_id in zip(entities, as_mentions, strict=True):
             if entity.source == MENTION:
-                found.append([entity_id if entity_id >= 0 else UNKNOWN_ITEM])
+                found.append([self._or_cause(entity_id if entity_id >= 0 else None, entity.name)])
+            elif entity.source == IN_TEXT:
+                found.append(list(self._in_text(entity.name)))
             else:
-                found.append(list(self._in_text(entity.name)) if entity.source == IN_TEXT else [self._one(entity)])
+                found.append([self._or_cause(find(entity, self._catalog), entity.name)])
         ids = Ragged.from_rows([[value for value in row if isinstance(value, int)] for row in found])
         return ids, [[value for value in row if isinstance(value, str)] for row in found]
 
-    def _one(self, entity: Entity) -> int | str:
-        if entity.id in self._keys:
-            return self._keys[entity.id]
-        named = self._by_name(entity.name)
-        if entity.number not in self._catalog.id2entity or len(self._keys) >= len(self._catalog):
-            return named
-        # Ids that count from 0 may be only row numbers, and a name beside such a number then decides.
-        is_name_sure = self._ids_are_rows and entity.name not in ("", entity.id, self._catalog.name(entity.number))
-        return named if is_name_sure else entity.number
-
-    @cached_property
-    def _ids_are_rows(self) -> bool:
-        return self._catalog.ids.max(initial=-1) == len(self._catalog) - 1
+    def _or_cause(self, entity_id: int | None, name: str) -> int | str:
+        if entity_id is not None:
+            return entity_id
+        return AMBIGUOUS_ITEM if self._catalog.is_ambiguous(name) else UNKNOWN_ITEM
 
     def _by_name(self, name: str) -> int | str:
-        entity_id = self._catalog.id_of(name) if name else None
-        return (
-            UNKNOWN_ITEM if entity_id is None else AMBIGUOUS_ITEM if name_key(name) in self._shared_names else entity_id
-        )
+        return self._or_cause(self._catalog.id_of(name), name)
 
     @cached_property
-    def _shared_names(self) -> set[str]:
-        return {name for name, count in Counter(map(name_key, self._catalog.names)).items() if count > 1}
+    def _keys(self) -> dict[str, int]:
+        catalog = self._catalog
+        return catalog.other_ids.get(OWN_IDS, {}) | {
+            key: int(catalog.ids[row]) for key, row in catalog.row_of_key.items()
+        }
 
     @cached_property
     def _forms(self) -> dict[str, set[tuple[int, int]]]:

@@ -14,7 +14,8 @@ import numpy as np
 from recwiz_tok.checks import check_choice, check_whole
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
-from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
+from recwiz_tok.data.derived_catalog import DerivedCatalog, merge_catalogs
+from recwiz_tok.data.entity_refs import Entity, look_up
 from recwiz_tok.data.graph_files import read_triples
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array, converter

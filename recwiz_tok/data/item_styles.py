@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from recwiz_tok.checks import Declaration, check_choice
-from recwiz_tok.data.catalog import Catalog, as_entity_id
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.errors import InputError
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes", "unknown")

@@ -4,9 +4,6 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-# The outside ids under this name are a table's own, kept when they could not serve as entity ids as written.
-OWN_IDS = "id"
-
 _DBPEDIA = re.compile(r"<?https?://dbpedia\.org/resource/([^\s<>]+)>?")
 
 

@@ -40,7 +40,7 @@ class _KnownIds(dict[str | bytes, int]):
 
     def __missing__(self, tag: str | bytes) -> int:
         name = tag if isinstance(tag, str) else tag.decode()
-        if name != name.strip(" "):
+        if name != name.strip(" ") or name in self._catalog.namesakes:
             raise KeyError(name)
         entity_id = self[tag] = self._catalog.entity2id[name]
         return entity_id
@@ -55,15 +55,17 @@ class TagReader:
         self.reports = on_unknown != "ignore"
 
     def report_unknown(self, name: str, where: str) -> None:
-        message = f"{where}: {name[:200]!r} is not in the catalogue"
+        message, fix = f"{where}: {name[:200]!r} is not in the catalogue", "add it"
+        if self.catalog.is_ambiguous(name):
+            message, fix = f"{where}: {name[:200]!r} is ambiguous, as several entities have that name", "give its key"
         if self._on_unknown == "error":
-            raise InputError(f"{message}; add it, or set on_unknown='warn' to keep it as text")
+            raise InputError(f"{message}; {fix}, or set on_unknown='warn' to keep it as text")
         if self.reports:
             warnings.warn(f"{message}; it and any others stay as text, with no id", UnknownEntityWarning, stacklevel=2)
             self.reports = False
 
     def id_of(self, words: str, pin: int | None) -> int | None:
-        return pin if pin in self.catalog.id2entity else self.catalog.id_of(name_in(words))
+        return pin if pin in self.catalog.id2entity else self.catalog.id_of_label(name_in(words))
 
     def split(self, text: str, *, styled: bool = True) -> tuple[list[str], list[int], list[str]]:
         """A text's parts, with items in the recipe's style if `styled`; their ids; and the unknown names."""

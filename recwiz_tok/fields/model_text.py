@@ -65,14 +65,14 @@ def styled(corpus: Corpus, engine: Engine) -> Corpus:
 
 def tagged_turns(corpus: Corpus, engine: Engine) -> list[str]:
     """Each turn as tagged text, for hooks. They see the words as typed, unless those would read as markup."""
-    table, tagged = engine.catalog.entity2id, list(corpus.texts)
+    id_of, tagged = engine.catalog.id_of, list(corpus.texts)
     risky = set(engine.guard.rows_to_guard(corpus.texts))
     for number in risky.union(owners(corpus.mention_offsets).tolist()):
         _, text, mentions, *_ = corpus.turn(number)
         spans = [(m.start, m.end) if m.start is not None and m.end else (len(text),) * 2 for m in mentions]
         parts = markup.cut(text, spans)
         named = zip(parts[1::2], mentions, strict=True)
-        pins = [None if table.get(words.strip(" ")) == m.entity_id else m.entity_id for words, m in named]
+        pins = [None if id_of(words.strip(" ")) == m.entity_id else m.entity_id for words, m in named]
         protect = engine.guard.if_needed(text) if number in risky else str
         tagged[number] = markup.write(list(map(protect, parts)), pins)
     return tagged

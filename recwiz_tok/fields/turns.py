@@ -89,7 +89,7 @@ class Turns(Field, frozen=True):
             marks = covered(spans, len(kept.values), numbers)
             columns.append(grid(masks_key, marks, frame.filled(0), Output(masks_for=items_key)))
         if self.target_key:
-            indexes = np.searchsorted(corpus.catalog.item_ids, corpus.entity_ids[is_item])
+            indexes = np.searchsorted(corpus.catalog.ever_item_ids, corpus.entity_ids[is_item])
             titles = covered(spans, len(kept.values), indexes + max(stream.codec.vocabulary.values()) + 1)
             shifted = Frame(frame.before[1:], (*frame.after, pad))
             output = Output("response", self.stream, pad=pad)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from recwiz_tok.data.catalog import Catalog, as_entity_id
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.trie import Form
 from recwiz_tok.ragged import Array

@@ -10,7 +10,7 @@ from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.data import sample
-from recwiz_tok.data.catalog import as_entity_id
+from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS
 from recwiz_tok.errors import InputError, RecwizError, StoreError
 from recwiz_tok.files import hub

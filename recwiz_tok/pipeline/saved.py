@@ -8,7 +8,7 @@ import msgspec
 import xxhash
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.catalog_files import saved_arguments
+from recwiz_tok.data.catalog_saved import saved_arguments
 from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.encoding.spec import EngineSpec, StreamSpec, TokenizerOptions

@@ -1,6 +1,6 @@
 """Dialogue files, data frames and records, read into a `Corpus`."""
 
-from recwiz_tok.data.entity_refs import merge_catalogs
+from recwiz_tok.data.derived_catalog import merge_catalogs
 from recwiz_tok.readers.blocks import Block, iter_blocks
 from recwiz_tok.readers.discover import expand_sources
 from recwiz_tok.readers.options import ReadOptions

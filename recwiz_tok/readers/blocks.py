@@ -12,7 +12,8 @@ from typing import Any
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
-from recwiz_tok.data.entity_refs import DerivedCatalog, Entity
+from recwiz_tok.data.derived_catalog import DerivedCatalog
+from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.errors import InputError
 from recwiz_tok.files import limits
 from recwiz_tok.files.json_values import BAD_JSON, cause_of, check_depths

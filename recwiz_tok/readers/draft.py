@@ -10,7 +10,8 @@ import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
-from recwiz_tok.data.entity_refs import DerivedCatalog, Entity, look_up, merge_catalogs
+from recwiz_tok.data.derived_catalog import DerivedCatalog, merge_catalogs
+from recwiz_tok.data.entity_refs import Entity, look_up
 from recwiz_tok.data.feedback import feedback_note
 from recwiz_tok.data.feedback_refs import ItemFinder
 from recwiz_tok.ragged import Array, lengths_of
@@ -44,7 +45,7 @@ def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
     if not all(entity.item for entity in entities):
         whole = replace(whole, not_items=np.array([not entity.item for entity in entities])[whole.entity_ids])
     ids = look_up(entities, catalog)
-    whole = whole.with_ids(ids[whole.entity_ids], catalog, lambda place: entities[place].label)
+    whole = whole.with_ids(ids[whole.entity_ids], catalog, lambda place: entities[place].label_in(catalog))
     return _with_feedback_found(whole, entities, ids) if len(whole.feedback.ids) else whole
 
 

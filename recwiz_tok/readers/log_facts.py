@@ -72,7 +72,7 @@ def _item(entry: Any, *, in_result: bool = False) -> Entity | None:
     key = next((str(values[name]) for name in _ITEM_KEYS if name in values), "")
     if "entity" in values and not in_result:
         # As in a mention, which is how `write_corpus` writes it.
-        return Entity(str(values["entity"]), key)
+        return Entity(str(values["entity"]), str(values.get("id", key)), key=str(values.get("key", "")))
     names = [name for name in _ITEM_NAMES if name in values] or [n for n in values if n.endswith(("name", "title"))]
     return Entity(str(values[names[0]]) if names else "", key, source=FEEDBACK) if key or names else None
 

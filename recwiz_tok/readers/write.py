@@ -3,6 +3,7 @@
 import gzip
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -31,15 +32,23 @@ def write_corpus(corpus: Corpus | Iterable[Corpus], path: str | os.PathLike[str]
 def _records(corpus: Corpus) -> Iterator[dict[str, Any]]:
     columns = (corpus.starts, corpus.ends, corpus.entity_ids, corpus.confidences)
     starts, ends, ids, confidences = (column.tolist() for column in columns)
-    is_item, names = corpus.is_item.tolist(), corpus.catalog.id2entity
+    is_item, catalog = corpus.is_item.tolist(), corpus.catalog
+
+    @cache
+    def identity(entity_id: int) -> dict[str, Any]:
+        key = catalog.key(entity_id)
+        return {"id": entity_id, "entity": catalog.name(entity_id)} | (
+            {"key": key} if key not in (None, str(entity_id)) else {}
+        )
+
     offsets, roles = corpus.mention_offsets.tolist(), corpus.roles.tolist()
     feedback: dict[int, dict[str, list[Any]]] = {}
     for turn, kind, entity_id in zip(*(column.tolist() for column in corpus.feedback), strict=True):
-        feedback.setdefault(turn, {}).setdefault(KINDS[kind], []).append({"id": entity_id, "entity": names[entity_id]})
+        feedback.setdefault(turn, {}).setdefault(KINDS[kind], []).append(identity(entity_id))
 
     def mention(index: int) -> dict[str, Any]:
         start, end = (None, None) if starts[index] < 0 else (starts[index], ends[index])
-        written = {"start": start, "end": end, "id": ids[index], "entity": names[ids[index]]}
+        written = {"start": start, "end": end} | identity(ids[index])
         if confidences[index] != 1:
             written["confidence"] = confidences[index]
         return written if is_item[index] else written | {"item": False}

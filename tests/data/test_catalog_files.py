@@ -93,7 +93,7 @@ def test_columns_can_be_given(tmp_path):
         ("a.txt", "\n", "lists no entities"),
         ("a.json", '{"Up": 0,\n"Coco" 1}', "line 2: JSON is malformed"),
         ("a.json", '{"Up": 0, "Coco": -1}', "'-1' is not"),
-        ("a.json", '{"version": 2, "names": []}', "version 2"),
+        ("a.json", '{"version": 3, "names": []}', "version 3"),
         ("a.pkl", b"\x80\x04K\x01.", "pickle"),
     ],
 )
@@ -117,8 +117,8 @@ def test_extending_moves_no_id():
 
 
 def test_translating_goes_by_outside_id_then_by_name():
-    ours = Catalog(["Heat", "Heat", "Up (2009)", "Jaws"], outside_ids={"redial": {"8": 0, "9": 1}, "id": {"x": 3}})
-    theirs = Catalog(["Up  (2009)", "Heat", "Heat"], outside_ids={"redial": {"8": 2, "9": 1}, "id": {"x": 0}})
+    ours = Catalog(["Heat", "Heat", "Up (2009)", "Jaws"], outside_ids={"redial": {"8": 0, "9": 1}, "id": {"7": 3}})
+    theirs = Catalog(["Up  (2009)", "Heat", "Heat"], outside_ids={"redial": {"8": 2, "9": 1}, "id": {"7": 0}})
     assert ours.translate([0, 1, 2, 3], theirs).tolist() == [2, 1, 0, -1]
 
 

@@ -214,7 +214,7 @@ def test_a_results_items_are_found_by_key_else_by_name(result, ids):
 def test_an_item_that_cannot_be_told_is_counted_and_never_guessed():
     assert shown([{"title": "Mug"}]) == (
         [],
-        ["shown items left out: several entities have that name, and there is no key"],
+        ["shown items left out: ambiguous, as several entities have that name and there is no key"],
     )
     assert shown([{"id": 2}]) == ([], ["shown items left out: not in the catalogue"])
 

@@ -8,12 +8,12 @@ import msgspec
 
 from recwiz_tok.data.entity_refs import Entity
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.cells import cell_list
+from recwiz_tok.files.cells import cell_id, cell_list
 from recwiz_tok.readers.builder import labels_of
 from recwiz_tok.readers.locate import locate
 
 _Position = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
-Identity = tuple[str | None, int | str | None, bool | None]
+Identity = tuple[str | None, int | str | None, bool | None, int | str | None]
 
 
 class WrittenMention(msgspec.Struct, frozen=True, gc=False):
@@ -21,6 +21,8 @@ class WrittenMention(msgspec.Struct, frozen=True, gc=False):
     name: str | None = None
     entity_id: int | str | None = None
     id: int | str | None = None
+    key: int | str | None = None
+    sku: int | str | None = None
     item: bool | None = None
     # Unset means "look for it"; null means that the text does not name it.
     start: _Position | msgspec.UnsetType | None = msgspec.UNSET
@@ -29,15 +31,20 @@ class WrittenMention(msgspec.Struct, frozen=True, gc=False):
 
 
 def identities(mentions: Iterable[WrittenMention]) -> list[Identity]:
-    return [(m.entity or m.name, m.id if m.entity_id is None else m.entity_id, m.item) for m in mentions]
+    return [
+        (m.entity or m.name, m.id if m.entity_id is None else m.entity_id, m.item, m.sku if m.key is None else m.key)
+        for m in mentions
+    ]
 
 
 @lru_cache(2**15)
-def entity_of(name: str | None, key: int | str | None, item: bool | None) -> Entity:
-    if not name and key in (None, ""):
-        raise InputError("a mention has neither an entity name nor an id")
+def entity_of(name: str | None, written_id: int | str | None, item: bool | None, key: int | str | None) -> Entity:
     entity = Entity.named(name or "", item is not False)
-    return entity if key is None else Entity(name or "", str(key), "", entity.dbpedia, entity.item)
+    if written_id is not None or key is not None:
+        entity = entity._replace(name=name or "", id=cell_id(written_id), key=cell_id(key))
+    if not entity.label:
+        raise InputError("a mention has neither an entity name nor an id or key")
+    return entity
 
 
 def located(text: str, mentions: list[WrittenMention], items: Any, entities: Any) -> list[WrittenMention]:
