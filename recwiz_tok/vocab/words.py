@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 from tokenizers import AddedToken, Tokenizer, models, normalizers
 
 from recwiz_tok.errors import InputError
-from recwiz_tok.vocab.sources import MAX_TOKEN_ID, read_json_object, texts_of
+from recwiz_tok.files.json_values import parse_json
+from recwiz_tok.files.text import read_document
+from recwiz_tok.vocab.sources import MAX_TOKEN_ID, texts_of
 from recwiz_tok.vocab.treebank import treebank_splitter
 
 if TYPE_CHECKING:
@@ -49,8 +51,8 @@ def word_tokenizer(
     """A tokenizer with one id for each word, split by Treebank rules.
 
     `source` is a `Corpus` or an iterable of strings, whose words are numbered by falling count and then by
-    spelling, or a word-to-id mapping or the path of one in JSON, whose ids are kept. A table also decides the
-    options that are left as None. `max_size` counts the special tokens too.
+    spelling, or a word-to-id mapping or the path of one in JSON, plain or gzipped, whose ids are kept. A table also
+    decides the options that are left as None. `max_size` counts the special tokens too.
     """
     from transformers import TokenizersBackend
 
@@ -142,9 +144,10 @@ def _ranked_table(counts: Counter[str], specials: list[str], min_count: int, max
 
 
 def _checked_table(source: Mapping[str, int] | str | os.PathLike[str]) -> dict[str, int]:
-    where, table = (
-        ("the word table", source) if isinstance(source, Mapping) else (source, read_json_object(Path(source)))
-    )
+    if isinstance(source, Mapping):
+        where, table = "the word table", source
+    else:
+        where, table = str(source), parse_json(read_document(Path(source), "utf-8"), str(source), dict[str, Any])
     words: dict[int, str] = {}
     for word, id in table.items():
         if not isinstance(word, str) or isinstance(id, bool) or not isinstance(id, Integral):
