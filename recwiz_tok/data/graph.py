@@ -16,8 +16,10 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.derived_catalog import DerivedCatalog, merge_catalogs
 from recwiz_tok.data.entity_refs import Entity, look_up
-from recwiz_tok.data.graph_files import read_triples
+from recwiz_tok.data.graph_files import not_a_triple, read_triples
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.cells import cell_id, cell_text
+from recwiz_tok.files.header import is_number
 from recwiz_tok.ragged import Array, converter
 
 # Relation numbers size an embedding, so one far beyond any real graph is a wrong column.
@@ -43,9 +45,10 @@ class Graph:
         *,
         on_unknown: str = "error",
         encoding: str = "utf-8",
+        sheet: str | None = None,
     ) -> Graph:
         """Read a table of triples, N-Triples, or JSON: `{head: [[relation, tail]]}` or a list of triples."""
-        triples = list(read_triples(Path(path), encoding))
+        triples = read_triples(Path(path), encoding, sheet)
         try:
             return cls.from_triples(triples, catalog, on_unknown=on_unknown)
         except InputError as error:
@@ -63,12 +66,12 @@ class Graph:
                 of the catalogue with them, as entities that are not items.
         """
         check_choice("on_unknown", on_unknown, ("error", "skip", "extend"))
-        rows = [tuple(map(str, triple)) for triple in triples]
-        for row in rows:
-            if len(row) != 3 or not all(row):
-                raise InputError(f"expected a head, a relation and a tail, not {str(row)[:120]}")
+        rows = _as_texts(triples)
         nodes = sorted({node for head, _, tail in rows for node in (head, tail)})
         by_id = all(node.isdecimal() for node in nodes)
+        if not by_id and all(map(is_number, nodes)):
+            odd = next(node for node in nodes if not node.isdecimal())
+            raise InputError(f"the entities are numbers, but {odd!r} is no id; ids are whole numbers, 0 or more")
         entities = [Entity("", node) if by_id else Entity.named(node) for node in nodes]
         if catalog is None:
             catalog = merge_catalogs([DerivedCatalog(entities)])
@@ -152,6 +155,23 @@ class Graph:
         edges = _distinct_rows(np.concatenate([self.triples, back]))
         arrays = {"edge_index": edges.T[::2], "edge_type": edges[:, 1], "item_ids": self.catalog.item_ids}
         return {name: convert(np.array(values, np.int64, order="C")) for name, values in arrays.items()}
+
+
+def _as_texts(triples: Iterable[Sequence[Any]]) -> list[tuple[str, ...]]:
+    """In a column of numbers, 1001.0 is the id 1001. Among names, "2.0" is a film."""
+    rows = list(triples)
+    for row in rows:
+        if isinstance(row, str) or len(row) != 3:
+            raise not_a_triple(row)
+    columns = []
+    for cells in zip(*rows, strict=True):
+        texts = {cell: cell_text(cell) for cell in set(cells)}
+        if not all(texts.values()):
+            raise not_a_triple(next(row for row, cell in zip(rows, cells, strict=True) if not cell_text(cell)))
+        if all(map(is_number, texts.values())):
+            texts = {cell: cell_id(cell) for cell in texts}
+        columns.append(map(texts.__getitem__, cells))
+    return list(zip(*columns, strict=True))
 
 
 def _distinct_rows(table: Array) -> Array:

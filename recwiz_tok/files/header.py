@@ -6,7 +6,7 @@ from typing import Any
 
 from recwiz_tok.files.cells import Wanted, cell_text, find_columns
 
-_NUMBER = re.compile(r"-?\d[\d.,]*")
+_NUMBER = re.compile(r"-?\d[\d.,]*([eE]\+\d+)?")
 
 Texts = Sequence[str]
 
