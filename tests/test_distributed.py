@@ -55,12 +55,12 @@ def test_a_killed_worker_map_batches_and_a_bad_record(isolated, local):
 
         folder, Encode = pathlib.Path({str(folder)!r}), parallel._Encode
 
-        def dying_once(pipeline):
+        def dying_once(*settings):
             def encode(block):
                 if block.lines[0] > 500 and not (folder / "killed").exists():
                     (folder / "killed").touch()
                     os.kill(os.getpid(), signal.SIGKILL)
-                return Encode(pipeline)(block)
+                return Encode(*settings)(block)
 
             return encode
 

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,12 +19,13 @@ from recwiz_tok.cli.tokenizer_options import add_tokenizer_arguments
 from recwiz_tok.data.sample import sample_folder
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.display import printable
-from recwiz_tok.files.splits import split_names, training_files
+from recwiz_tok.files.splits import possible_splits, training_files
 from recwiz_tok.pipeline.parallel import InProcesses, Inputs, Mapper, in_this_process, write_stores
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.prepared.store import StoreManifest
 from recwiz_tok.prepared.writer import STORES_AND_TOKENIZER, check_destination, open_destination
-from recwiz_tok.readers import ReadOptions, expand_sources
+from recwiz_tok.readers import ReadOptions
+from recwiz_tok.readers.discover import Sources, find_sources, joined_sources
 
 _NAMED = re.compile(r"(\w[\w-]*)=(.+)")
 
@@ -45,17 +47,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
 
 
-def _splits(arguments: list[str], options: ReadOptions) -> dict[str, list[Path]]:
-    """Files by split: as named, else by the train, valid or test in their own or their folder's name."""
-    listed: list[tuple[str | None, Path]] = []
-    for argument in arguments:
-        match = None if os.path.exists(argument) else _NAMED.fullmatch(argument)
-        name, source = match.groups() if match else (None, argument)
-        source = str(sample_folder()) if source == "sample" and not os.path.exists(source) else source
-        listed += [(name, path) for path in expand_sources(source, options)]
+def _given(argument: str, options: ReadOptions) -> tuple[str | None, Sources]:
+    """The split that an argument names, if any, and its files."""
+    match = None if os.path.exists(argument) else _NAMED.fullmatch(argument)
+    name, source = match.groups() if match else (None, argument)
+    return name, find_sources(sample_folder() if source == "sample" and not os.path.exists(source) else source, options)
+
+
+def _splits(given: list[tuple[str | None, Sources]]) -> dict[str, list[Path]]:
+    """Files by split: as named, else by the train, valid or test in their folder's name or their own."""
+    listed = [(name, path) for name, sources in given for path in sources.files]
     splits: dict[Path, tuple[str | None, Path]] = {}
-    for (name, path), usual in zip(listed, split_names([path for _, path in listed]), strict=True):
-        if splits.setdefault(path.resolve(), (name or usual, path))[0] != (name or usual):
+    for (name, path), usual in zip(listed, possible_splits([path for _, path in listed]), strict=True):
+        if not name and len(usual) > 1 and len(listed) > 1:
+            raise InputError(
+                f"{path} could belong to {' or '.join(sorted(usual))}; name its split, as in {min(usual)}={path}"
+            )
+        split = name or min(usual, default=None)
+        if splits.setdefault(path.resolve(), (split, path))[0] != split:
             raise InputError(f"{path} is given for two splits")
     names = dict.fromkeys(name for name, _ in splits.values())
     if len(names) == 1 and not any(name for name, _ in listed):
@@ -91,7 +100,8 @@ def run(args: argparse.Namespace) -> None:
     if not 0 < args.shard_mb < 1024 or (args.workers is not None and args.workers < 1):
         raise InputError("--workers must be 1 or more, and --shard-mb between 0 and 1024")
     options = read_options(args)
-    inputs = Inputs(_splits(args.files, options), options, max(int(args.shard_mb * 2**20), 1))
+    given = [_given(argument, options) for argument in args.files]
+    inputs = Inputs(_splits(given), options, max(int(args.shard_mb * 2**20), 1))
     check_destination(args.out, STORES_AND_TOKENIZER, overwrite=args.overwrite)
     choice, catalog = ChosenTokenizer.of(args), read_catalog(args)
     if choice.stored and catalog is not None:
@@ -112,15 +122,20 @@ def run(args: argparse.Namespace) -> None:
         rules = (__version__, pipeline.options, pipeline.examples, pipeline.one_row_per_target, pipeline.for_generation)
         settings = b"".join([repr(rules).encode(), *(files[name] for name in sorted(files))])
         with _progress("encoding", inputs) as bar:
-            stores, reused = write_stores(inputs, pipeline, settings, destination, mapper, bar.update)
+            stores, reused, shared = write_stores(inputs, pipeline, settings, destination, mapper, bar.update)
         sample = next((shard for store in stores.values() if (shard := store.first_examples())), None)
 
     lines = [f"resumed: {reused:,} shards were already finished"] if reused else []
+    lines += [f"{count:,} {note}" for note, count in joined_sources(sources for _, sources in given).notes.items()]
     used = pipeline.engine.catalog
     lines.append(f"catalogue: {len(used):,} entities, {len(used.item_ids):,} items, pad id {used.pad_id:,}")
     for split, store in stores.items():
         lines += _summary(f"{args.out.rstrip('/')}/{split}", store.manifest)
     print("\n".join(map(printable, lines)))
+    for (one, other), count in shared.items():
+        warnings.warn(
+            f"{count:,} of the dialogues in {other} are also in {one}; `recwiz-tok stats` lists them", stacklevel=1
+        )
     if sample:
         print(f"\nexample 0\n{view_of(pipeline, Prepared.of(sample), 0).brief()}")
 

@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, combinations, compress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import xxhash
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError, RecwizError, UnknownEntityWarning
+from recwiz_tok.files.splits import training_files
 from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.prepared.writer import Destination, StoreWriter
 from recwiz_tok.readers import Block, ReadOptions, iter_blocks, merge_catalogs
@@ -86,16 +88,32 @@ class InProcesses:
             pool.shutdown(cancel_futures=True)
 
 
+def _marks(corpus: Corpus) -> bytes:
+    """Eight bytes for each dialogue that has turns. Copies of a dialogue share them."""
+    return b"".join(mark[:8] for mark in compress(corpus.fingerprints(), np.diff(corpus.turn_offsets).tolist()))
+
+
+def _shared_dialogues(marks: Mapping[str, bytearray]) -> dict[tuple[str, str], int]:
+    """For each two splits that share any, how many of the second's dialogues are in the first. Training comes first."""
+    train = training_files(list(marks))
+    numbers = {split: np.frombuffer(marks[split], np.uint64) for split in (*train, *marks)}
+    counts = {(one, other): int(np.isin(numbers[other], numbers[one]).sum()) for one, other in combinations(numbers, 2)}
+    return {pair: count for pair, count in counts.items() if count}
+
+
 @dataclass(frozen=True)
 class _Encode:
-    pipeline: Pipeline
+    """Gives a block's shard and, if asked to, its dialogues' marks."""
 
-    def __call__(self, block: Block) -> bytes:
+    pipeline: Pipeline
+    with_marks: bool
+
+    def __call__(self, block: Block) -> tuple[bytes, bytes]:
         corpus = block.read(self.pipeline.engine.catalog)
         # The summary counts unknown names.
         with warnings.catch_warnings(action="ignore", category=UnknownEntityWarning):
             try:
-                return self.pipeline.run(corpus).to_bytes()
+                return self.pipeline.run(corpus).to_bytes(), _marks(corpus) if self.with_marks else b""
             except InputError as error:
                 raise InputError(f"{block.source}, from {block.unit} {block.lines[0]}: {error}") from None
 
@@ -129,15 +147,21 @@ class Inputs:
         return merge_catalogs(parts())
 
 
+class WrittenStores(NamedTuple):
+    """Each split's finished store, the number of shards that an interrupted run had made, and what the splits share."""
+
+    stores: dict[str, StoreWriter]
+    reused: int
+    shared: dict[tuple[str, str], int]
+
+
 def write_stores(
     inputs: Inputs, pipeline: Pipeline, settings: bytes, destination: Destination, mapper: Mapper, progress: Progress
-) -> tuple[dict[str, StoreWriter], int]:
-    """Each split's finished store, and how many shards an interrupted run had finished.
-
-    A shard is named after its block and `settings`, so one made from anything else is never taken for it.
-    """
+) -> WrittenStores:
+    """A shard is named after its block and `settings`, so one made from anything else is never taken for it."""
     writers = {split: StoreWriter(destination, split) for split in inputs.splits}
     salt, reused = xxhash.xxh3_64_intdigest(settings), 0
+    marks, with_marks = {split: bytearray() for split in writers}, len(writers) > 1
 
     def tasks() -> Iterator[tuple[Any, Block]]:
         nonlocal reused
@@ -146,15 +170,17 @@ def write_stores(
                 digest = xxhash.xxh3_128_hexdigest(pickle.dumps((repr(block.layout), block.data)), salt)
                 if writer.reuse(number, digest):
                     reused += 1
+                    marks[split] += _marks(block.read(pipeline.engine.catalog)) if with_marks else b""
                     progress(block.size)
                 else:
                     yield (split, number, digest, block.size), block
 
     # Running on nothing checks the options, and builds the encoders once for all forked workers.
     empty = pipeline.run(Corpus.from_dialogues([], pipeline.engine.catalog))
-    for (split, number, digest, size), content in mapper(_Encode(pipeline), tasks()):
+    for (split, number, digest, size), (content, own_marks) in mapper(_Encode(pipeline, with_marks), tasks()):
+        marks[split] += own_marks
         writers[split].add(number, digest, content)
         progress(size)
     for writer in writers.values():
         writer.finish(empty)
-    return writers, reused
+    return WrittenStores(writers, reused, _shared_dialogues(marks))

@@ -1,30 +1,45 @@
-"""Files, folders and globs, as the dialogue files that they hold."""
+"""Files, folders and globs, as the dialogue files that they hold. What is passed over is counted."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from recwiz_tok.data.catalog_files import CATALOG_COLUMNS
 from recwiz_tok.errors import InputError
-from recwiz_tok.files.cells import Wanted, find_columns
-from recwiz_tok.files.json_values import JSON_SUFFIXES, looks_like_json, parse_json
-from recwiz_tok.files.tables import binary_kind, open_table
-from recwiz_tok.files.text import read_document, read_head, suffix_of
-from recwiz_tok.readers.formats.tagged import is_tagged
+from recwiz_tok.files.json_values import JSON_SUFFIXES
+from recwiz_tok.files.text import suffix_of
 from recwiz_tok.readers.options import ReadOptions
 from recwiz_tok.readers.registry import own_format
+from recwiz_tok.readers.side_files import is_side_file
 
 # The last four cannot be read, but may well hold dialogues, so they are reported and not passed over.
 _DATA_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".zst", ".bz2", ".xz")
-_NOT_DATA = re.compile(r"[.]|~\$|__|(readme|licen[cs]e|notice|changelog|dataset_infos?)\b", re.IGNORECASE)
-_JSON_KEY = re.compile(r'"([^"\\]{1,40})"\s*:')
-_SIDE_COLUMNS = {**CATALOG_COLUMNS, "relation": ("relation", "predicate")}
+# Whole names, so that license-questions.csv is none of them: documents, and what other programs leave in a folder.
+_NEVER_DATA = re.compile(
+    r"(readme|licen[cs]e|notice|changelog)(([._-][a-z]{2})?[.](txt|rst|md))?|dataset_(infos?|dict)[.]json|(~\$|[.]_|[.]~lock[.]).*"
+    r"|[.](git[a-z]*|ds_store)|_success|thumbs[.]db|desktop[.]ini|.*[.]crc",
+    re.IGNORECASE,
+)
+_NAMES_SHOWN = 3
 
 PathLike = str | os.PathLike[str]
+
+
+class Sources(NamedTuple):
+    """The dialogue files, and the other files that a folder or a glob held."""
+
+    files: list[Path]
+    passed_over: list[Path]
+
+    @property
+    def notes(self) -> Counter[str]:
+        """For a corpus's `notes`."""
+        names = [path.name for path in self.passed_over]
+        shown = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if names[_NAMES_SHOWN:] else "")
+        return +Counter({f"files passed over ({shown}); to read one as dialogues, give it by name": len(names)})
 
 
 def expand_sources(paths: PathLike | Iterable[PathLike], options: ReadOptions | None = None) -> list[Path]:
@@ -32,77 +47,63 @@ def expand_sources(paths: PathLike | Iterable[PathLike], options: ReadOptions | 
 
     A folder or glob passes over catalogues, graphs, READMEs and hidden files. A file given by name never is.
     """
+    return find_sources(paths, options).files
+
+
+def find_sources(paths: PathLike | Iterable[PathLike], options: ReadOptions | None = None) -> Sources:
+    """As `expand_sources`, with the files that were passed over."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return joined_sources([_expand(os.fspath(path), options or ReadOptions()) for path in given])
+
+
+def joined_sources(parts: Iterable[Sources]) -> Sources:
     files: dict[Path, Path] = {}
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        for path in _expand(os.fspath(given), options or ReadOptions()):
-            files.setdefault(path.resolve(), path)
-    return list(files.values())
+    others: dict[Path, Path] = {}
+    for part in parts:
+        for paths, distinct in zip(part, (files, others), strict=True):
+            for path in paths:
+                distinct.setdefault(Path(os.path.realpath(path)), path)
+    return Sources(list(files.values()), [path for real, path in others.items() if real not in files])
 
 
-def _expand(given: str, options: ReadOptions) -> list[Path]:
+def _expand(given: str, options: ReadOptions) -> Sources:
     path = Path(os.path.expanduser(given))
     if not given or "\0" in given or not (os.path.exists(path) or glob.escape(given) != given):
         raise InputError(f"{given[:200]!r} does not exist")
     if os.path.exists(path) and not path.is_dir():
-        return [path]
+        return Sources([path], [])
     matches = [path] if os.path.isdir(path) else list(map(Path, glob.glob(str(path), recursive=True)))
-    found = {match for match in matches if not match.is_dir() and suffix_of(match) != ".md"}
-    for folder in filter(Path.is_dir, matches):
-        for name in glob.glob("**", root_dir=folder, recursive=True):
-            file = folder / name
-            if file.is_dir() or "__MACOSX" in file.parts:
-                continue
-            if suffix_of(file) in _DATA_SUFFIXES or own_format(file, None):
-                found.add(file)
-    candidates = sorted(file for file in found if not _NOT_DATA.match(file.name))
-    if files := [file for file in candidates if own_format(file, options.format) or not _is_side_file(file, options)]:
-        return files
-    hint = f"; to see why {candidates[0].name} is not one, give it by name" if candidates else ""
-    raise InputError(f"{given} holds no dialogue files{hint}")
+    matched = {match for match in matches if not match.is_dir()}
+    found = matched.union(*map(_files_under, filter(Path.is_dir, matches)))
 
-
-def _is_side_file(path: Path, options: ReadOptions) -> bool:
-    """Whether this is plainly a catalogue, graph or word list. A doubtful file is read, so that it is reported."""
-    speech = {field: options.columns[field] for field in ("role", "text", "messages")}
-    try:
-        head = b"" if binary_kind(path) else read_head(path, options.encoding)[: 2**17]
-        if looks_like_json(head) or suffix_of(path) in JSON_SUFFIXES:
-            return looks_like_json(head) and _is_side_json(path, head, speech, options)
-        table = open_table(path, {**speech, **_SIDE_COLUMNS}, options.encoding)
-        found = table.columns.keys()
-        lines = head.decode(errors="replace").splitlines()
-        # One title such as "Agent: The Movie" does not make a list of titles a dialogue.
-        if "messages" in found or sum(is_tagged([line], options) for line in lines) * 20 > len(lines):
+    def is_dialogues(file: Path) -> bool:
+        suffix = suffix_of(file)
+        if file.name.startswith(".") or suffix == ".md":
             return False
-        if len(found) < 2 and suffix_of(path) == ".txt":
-            return options.format != "tagged" and not found & speech.keys()
-        # A catalogue of books has an author and may have a text, but no column of users and assistants.
-        rows, roles = [cells for _, cells, _ in islice(table.rows, 50)], options.roles
-    except InputError:
-        return False
-    for column in zip(*rows, strict=True):
-        if sum(str(cell).strip().casefold() in roles for cell in column) * 2 > len(column):
-            return False
-    if "text" in found:
-        return {"id", "name"} <= found
-    # Triples often come with no header.
-    return bool(found - speech.keys()) or (len(table.header) == 3 and not find_columns(table.header, options.columns))
+        if suffix in _DATA_SUFFIXES or file in matched:
+            return bool(own_format(file, options.format)) or not is_side_file(file, options)
+        return bool(own_format(file, None))
+
+    verdicts = {file: is_dialogues(file) for file in sorted(found) if not _NEVER_DATA.fullmatch(file.name)}
+    files, others = ([file for file in verdicts if verdicts[file] is wanted] for wanted in (True, False))
+    if not files:
+        hint = f"; to see why {others[0].name} is not one, give it by name" if others else ""
+        raise InputError(f"{given} holds no dialogue files{hint}")
+    return Sources(files, others)
 
 
-def _is_side_json(path: Path, head: bytes, speech: Wanted, options: ReadOptions) -> bool:
-    if suffix_of(path) == ".json" and head.lstrip().startswith(b"{"):
-        return _is_lookup_table(parse_json(read_document(path, options.encoding), path))
-    text = head.decode(errors="replace")
-    if keys := _JSON_KEY.findall(text):
-        return not find_columns(keys, speech) and "name" in find_columns(keys, _SIDE_COLUMNS)
-    return options.format != "tagged" and not is_tagged(text.split('"'), options)
+def _files_under(folder: Path) -> Iterator[Path]:
+    """At every depth. Hidden folders belong to other programs, such as git."""
 
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
 
-def _is_lookup_table(value: dict[str, Any]) -> bool:
-    """Names to ids, ids to names or to edges, or a saved catalogue."""
-    if isinstance(value.get("names"), list):
-        return True
-    return all(
-        not isinstance(entry, list | dict) or (key.isdecimal() and all(isinstance(edge, list) for edge in entry))
-        for key, entry in value.items()
-    ) and not any(isinstance(entry, str) and "<sep>" in entry for entry in value.values())
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        # A link may lead back to a folder above it.
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        yield from (Path(parent, name) for name in names)

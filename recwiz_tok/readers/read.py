@@ -11,10 +11,10 @@ from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.dialogue import Dialogue
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.blocks import BLOCK_BYTES, Block, gather, iter_blocks
+from recwiz_tok.readers.blocks import BLOCK_BYTES, gather, iter_blocks
 from recwiz_tok.readers.containers import memory_records
-from recwiz_tok.readers.discover import PathLike, expand_sources
-from recwiz_tok.readers.draft import bind_all, derive_catalog
+from recwiz_tok.readers.discover import PathLike, find_sources
+from recwiz_tok.readers.draft import Draft, bind_all, derive_catalog
 from recwiz_tok.readers.formats.tagged import is_tagged
 from recwiz_tok.readers.options import ReadOptions
 
@@ -51,7 +51,7 @@ def read_corpora(
         catalog = Catalog.from_file(catalog, encoding=options.encoding)
     elif not isinstance(catalog, Catalog | None):
         raise InputError("catalog= takes a Catalog or a path; Catalog.from_tables makes one from a dictionary")
-    drafts = [[draft for block in _blocks(source, options) for draft in block.drafts()] for source in sources]
+    drafts = [_drafts(source, options) for source in sources]
     if catalog is None:
         catalog = derive_catalog(chain.from_iterable(drafts))
     return [bind_all(parts, catalog) for parts in drafts]
@@ -72,7 +72,7 @@ def corpora_in(source: Any, catalog: Catalog | None) -> Iterator[Corpus]:
         yield source if isinstance(source, Corpus) else read_corpus(source, catalog=catalog)
 
 
-def _blocks(source: Any, options: ReadOptions) -> Iterator[Block]:
+def _drafts(source: Any, options: ReadOptions) -> list[Draft]:
     def is_path(value: Any) -> bool:
         if isinstance(value, str):
             return os.path.exists(value) or not is_tagged([value], options)
@@ -81,8 +81,9 @@ def _blocks(source: Any, options: ReadOptions) -> Iterator[Block]:
     if isinstance(source, str | os.PathLike) or (
         isinstance(source, list | tuple) and source and all(map(is_path, source))
     ):
-        for path in expand_sources(source, options):
-            yield from iter_blocks(path, options)
-    else:
-        name = f"the {type(source).__name__}"
-        yield from (block for block, _ in gather(name, memory_records(source, name, options), BLOCK_BYTES))
+        found = find_sources(source, options)
+        drafts = [draft for path in found.files for block in iter_blocks(path, options) for draft in block.drafts()]
+        return [*drafts, Draft(replace(Corpus.from_dialogues([]), notes=found.notes), [])] if found.notes else drafts
+    name = f"the {type(source).__name__}"
+    blocks = gather(name, memory_records(source, name, options), BLOCK_BYTES)
+    return [draft for block, _ in blocks for draft in block.drafts()]
