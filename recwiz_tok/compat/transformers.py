@@ -19,8 +19,22 @@ SETTINGS = (
     "clean_up_tokenization_spaces", "chat_template", "_pad_token_type_id",
 )  # fmt: skip
 # What AutoTokenizer and `pipeline` pass to `from_pretrained` for their own use.
-LOADING_PLUMBING = (
-    "_from_auto", "_commit_hash", "_from_pipeline", "use_fast", "config", "code_revision", "dtype", "device_map"
+LOADING_PLUMBING = ("_from_auto", "_commit_hash", "_from_pipeline", "use_fast", "code_revision", "name_or_path")
+# Options that people give to any tokenizer, and that a class with no use for them ignores.
+USUAL_CLASS_OPTIONS = (
+    "do_lower_case", "add_prefix_space", "legacy", "strip_accents", "keep_accents", "do_basic_tokenize", "from_slow",
+    "trim_offsets", "use_default_system_prompt",
+)  # fmt: skip
+# Options of a model's `from_pretrained` and `save_pretrained`, which programs also hand to its tokenizer's.
+MODEL_LOADING_OPTIONS = (
+    "config", "dtype", "torch_dtype", "device_map", "max_memory", "offload_folder", "offload_buffers",
+    "offload_state_dict", "low_cpu_mem_usage", "quantization_config", "load_in_4bit", "load_in_8bit",
+    "attn_implementation", "experts_implementation", "use_kernels", "use_safetensors", "weights_only", "variant",
+    "ignore_mismatched_sizes", "adapter_kwargs", "tp_plan", "use_cache", "resume_download",
+)  # fmt: skip
+MODEL_SAVING_OPTIONS = (
+    "max_shard_size", "safe_serialization", "variant", "is_main_process", "state_dict", "save_function",
+    "save_peft_format", "save_original_format",
 )  # fmt: skip
 # Where AutoTokenizer does not know a class, it builds a plain tokenizer from any of these without a word.
 SUFFICIENT_FILES = ("tokenizer.json", "tokenizer.model", "tiktoken.model", "tekken.json")
@@ -48,6 +62,10 @@ def encoding_of(data: dict[str, Any]) -> Any:
     return encoding
 
 
+def is_from_pipeline(options: Mapping[str, Any]) -> bool:
+    return options.get("_from_pipeline") is not None
+
+
 def backend_of(tokenizer: Any) -> Any:
     """Its `tokenizers` backend, or None."""
     return vars(tokenizer).get("_tokenizer")
@@ -68,6 +86,12 @@ def calls_only_its_backend(kind: type) -> bool:
 def named_tokens(tokenizer: Any) -> list[Any]:
     """The values of `special_tokens_map`, which takes too long to build on every call."""
     return list(tokenizer._special_tokens_map.values())
+
+
+def add_named_tokens(tokenizer: Any, tokens: Mapping[str, Any]) -> None:
+    """Special tokens with roles of the model's own, such as `image_token`."""
+    tokenizer.add_tokens(list(tokens.values()), special_tokens=True)
+    tokenizer._set_model_specific_special_tokens(dict(tokens))
 
 
 def renamed_copy(tokenizer: Any, backend: Any, names: Mapping[str, str]) -> Any:

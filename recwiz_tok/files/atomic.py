@@ -87,21 +87,32 @@ def update_folder(folder: Path, files: dict[str, bytes]) -> None:
 
 
 @contextmanager
-def replacing_folder(target: str | os.PathLike[str]) -> Iterator[Path]:
-    """A hidden folder beside `target`, which takes its place on success. A failed run leaves it for the next."""
+def locked(lock_file: Path, target: str | os.PathLike[str], seconds: float) -> Iterator[None]:
+    """Be the only writer of `target`, after waiting this long at most. A killed process holds no lock."""
     from filelock import FileLock, Timeout
 
-    final = Path(target).resolve()
-    work, old, lock_file = (final.with_name(f".{final.name}.{suffix}") for suffix in ("partial", "old", "lock"))
     with writing(target):
-        final.parent.mkdir(parents=True, exist_ok=True)
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(lock_file)
         try:
-            # A short wait covers the workers of a run that was just killed.
-            lock.acquire(timeout=1)
+            lock.acquire(timeout=seconds)
         except Timeout:
             raise StoreError(f"another run is writing {target}; wait for it, or choose another folder") from None
     try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()
+
+
+@contextmanager
+def replacing_folder(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """A hidden folder beside `target`, which takes its place on success. A failed run leaves it for the next."""
+    final = Path(target).resolve()
+    work, old, lock_file = (final.with_name(f".{final.name}.{suffix}") for suffix in ("partial", "old", "lock"))
+    # A short wait covers the workers of a run that was just killed.
+    with locked(lock_file, target, seconds=1):
         with writing(target):
             if old.exists() and not final.exists():
                 old.rename(final)
@@ -113,7 +124,3 @@ def replacing_folder(target: str | os.PathLike[str]) -> Iterator[Path]:
                 final.rename(old)
             work.rename(final)
             remove(old)
-    finally:
-        with suppress(OSError):
-            lock_file.unlink()
-        lock.release()

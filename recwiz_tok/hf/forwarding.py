@@ -4,24 +4,39 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from tokenizers import AddedToken
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
 from recwiz_tok.checks import check_choice
-from recwiz_tok.compat.transformers import BACKEND_ATTRIBUTES, CompositeBase
+from recwiz_tok.compat.transformers import BACKEND_ATTRIBUTES, CompositeBase, add_named_tokens
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.state import TokenizerState
-from recwiz_tok.hf.wrapped import Tokenizers, is_composite
+from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite
 from recwiz_tok.recipes import Recipe
 
-_FOR_ALL = ("model_max_length", "padding_side", "truncation_side")
+_FOR_ALL = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens")
 _FOR_PRIMARY = (
     "chat_template", "clean_up_tokenization_spaces", "model_input_names", "response_template",
     "chat_control_tokens", "sanitize_control_tokens", "add_bos_token", "add_eos_token",
 )  # fmt: skip
 _SPECIAL = (*PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES, "extra_special_tokens", "additional_special_tokens")
 _SETTABLE = {*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL, *(f"{name}_id" for name in _SPECIAL), "extra_special_tokens_ids"}
+
+
+class MethodNameError(InputError, AttributeError):
+    """An option has the name of a method. transformers raises an AttributeError for that."""
+
+
+def _is_token_role(name: str) -> bool:
+    """Whether it may name a special token of a model's own, such as `image_token`."""
+    return name.endswith("_token") and name not in (*_SETTABLE, "use_auth_token")
+
+
+def is_setting(name: str) -> bool:
+    """Whether the constructor takes this option of transformers'."""
+    return name in (*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL) or _is_token_role(name)
 
 
 def _method(name: str, *, changes: bool = False) -> Callable[..., Any]:
@@ -63,15 +78,23 @@ class Forwarding(CompositeBase):
             declared = {
                 name: value for name in _FOR_ALL if isinstance(value := vars(kind).get(name), str | int)
             } | declared
-        for name, value in (declared | kwargs).items():
-            if name not in (*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL):
-                raise InputError(f"{name}= is not an option of {type(self).__name__} or its recipe")
-            if name.endswith("_side"):
-                check_choice(name, value, ("left", "right"))
-            if name in _SPECIAL and self._wrapped and value is not None:
-                self.add_special_tokens({name: value})
-            else:
-                _set(self, name, value)
+        # A frame is built from the special tokens, so it comes after them.
+        for name, value in sorted((declared | kwargs).items(), key=lambda setting: setting[0].startswith("add_")):
+            self._apply_setting(name, value)
+
+    def _apply_setting(self, name: str, value: Any) -> None:
+        if callable(getattr(type(self), name, None)):
+            raise MethodNameError(f"{name}= is not an option of {type(self).__name__}; it is the name of a method")
+        if not is_setting(name) or (_is_token_role(name) and not isinstance(value, str | AddedToken)):
+            raise InputError(f"{name}= is not an option of {type(self).__name__} or its recipe")
+        if name.endswith("_side"):
+            check_choice(name, value, ("left", "right"))
+        if _is_token_role(name) or (name in _SPECIAL and isinstance(value, dict)):
+            add_named_tokens(innermost(self.primary_for(name)), value if isinstance(value, dict) else {name: value})
+        elif name in _SPECIAL and self._wrapped and value is not None:
+            self.add_special_tokens({name: value})
+        else:
+            _set(self, name, value)
 
     @property
     def tokenizers(self) -> Tokenizers:

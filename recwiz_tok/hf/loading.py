@@ -5,40 +5,35 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
-from transformers.tokenization_utils_base import PreTrainedTokenizerBase
-
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.data import sample
 from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS
-from recwiz_tok.errors import InputError, RecwizError, StoreError
+from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
 from recwiz_tok.files.json_values import parse_json
 from recwiz_tok.files.text import read_document
 from recwiz_tok.files.versioned import decode
+from recwiz_tok.hf import wrapped_options
+from recwiz_tok.hf.forwarding import is_setting
 from recwiz_tok.hf.restored import Restored
-from recwiz_tok.hf.wrapped import Tokenizers, wrapped_in
+from recwiz_tok.hf.wrapped import Tokenizers, constructor_parameters, wrapped_in
+from recwiz_tok.hf.wrapped_files import load_wrapped
 from recwiz_tok.pipeline import saved
+from recwiz_tok.pipeline.saved_templates import edited_templates
 from recwiz_tok.vocab.loading import find_class
 
 _TABLES = ("entity2id", "id2entity", "catalog")
+_ATTEMPTS = 20
 
 
-def _load_wrapped(entry: saved.Wrapped, folder: Path, *, trusted: bool) -> Any:
-    kind = find_class(entry.tokenizer_class, PreTrainedTokenizerBase, trusted=trusted)
-    try:
-        tokenizer = kind.from_pretrained(folder, trust_remote_code=trusted)
-        if entry.definition:
-            # Many classes rebuild their backend in code, and lose what was changed in it.
-            compat.set_backend(tokenizer, Tokenizer.from_file(str(folder / entry.definition)))
-    except RecwizError:
-        raise
-    except Exception as error:  # tokenizers raises nothing narrower.
-        raise StoreError(f"cannot load the tokenizer in {folder}: {error}") from error
-    for name, value in entry.attributes.items():
-        setattr(tokenizer, name, value)
-    return tokenizer
+def _load_tokenizers(parts: saved.Saved, *, trusted: bool) -> tuple[Tokenizers, list[list[str]]]:
+    """The wrapped tokenizers, and for each the parts that it lacks."""
+    entries = parts.manifest.tokenizers
+    loaded = [load_wrapped(entry, parts.folder / str(n), trusted=trusted) for n, entry in enumerate(entries)]
+    tokenizers = Tokenizers(tokenizer for tokenizer, _ in loaded)
+    tokenizers.given_names = tuple(entry.settings.name for entry in entries if parts.manifest.named)
+    return tokenizers, [lacking for _, lacking in loaded]
 
 
 def _restore_integer_keys(kwargs: dict[str, Any], paths: list[list[str | int]]) -> None:
@@ -55,10 +50,50 @@ def _restore_integer_keys(kwargs: dict[str, Any], paths: list[list[str | int]]) 
 
 def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given: dict[str, Any]) -> Any:
     trusted, prefix = given.pop("trust_remote_code", None) is True, given.pop("filename_prefix", None)
-    for name in compat.LOADING_PLUMBING:
-        given.pop(name, None)
     files = hub.Files.taking(source, "model", given)
     prefix = prefix or saved.default_prefix(files)
+    if "max_len" in given:
+        given.setdefault("model_max_length", given.pop("max_len"))
+    config = files.folder / saved.prefixed(saved.CONFIG, prefix)
+    # A save that comes between the reads would give half of each tokenizer. It always replaces the config.
+    for _ in range(_ATTEMPTS):
+        before = _version_of(config)
+        try:
+            tokenizer = _load(cls, files, prefix, args, dict(given), trusted=trusted)
+        except OSError:
+            if _version_of(config) == before:
+                raise
+        else:
+            if _version_of(config) == before:
+                tokenizer.name_or_path = os.fspath(source)
+                return tokenizer
+    raise StoreError(f"another run keeps saving to {files.folder}; load it when that has finished")
+
+
+def _version_of(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _take_stock_options(given: dict[str, Any], own: set[str], tokenizers: Tokenizers) -> dict[str, Any]:
+    """Leave in `given` what is for the constructor, whose `own` names win. This gives the wrapped tokenizers'."""
+    is_from_pipeline, for_wrapped = compat.is_from_pipeline(given), wrapped_options.option_names(tokenizers)
+    for name in compat.LOADING_PLUMBING:
+        given.pop(name, None)
+    others = [name for name in given if name not in own and not is_setting(name)]
+    options = {name: given.pop(name) for name in others if name in for_wrapped}
+    # `pipeline` passes on all of the model's options, which may name any entry of its configuration.
+    for name in others if is_from_pipeline else set(compat.MODEL_LOADING_OPTIONS) - own:
+        given.pop(name, None)
+    return options
+
+
+def _load(
+    cls: Any, files: hub.Files, prefix: str | None, args: tuple[Any, ...], given: dict[str, Any], *, trusted: bool
+) -> Any:
     manifest = saved.read_manifest(files, prefix)
     parts = manifest and saved.Saved(files, manifest, prefix)
     path = parts.kwargs_path if parts else files.fetch(saved.prefixed(saved.KWARGS, prefix))
@@ -70,7 +105,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
     if new_table := any(given.get(name) is not None for name in _TABLES):
         kwargs = {name: value for name, value in kwargs.items() if name not in (*_TABLES, "pad_entity_id")}
 
-    restored = Restored()
+    restored, templates = Restored(), None
     if manifest and parts:
         if manifest.tokenizer_class != saved.BASE_CLASS and cls.__qualname__ != manifest.tokenizer_class[1]:
             try:
@@ -79,13 +114,9 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
                 # Naming a subclass is the caller's choice. Falling back to the base class would drop overrides.
                 if (cls.__module__, cls.__qualname__) == saved.BASE_CLASS:
                     raise
-        tokenizers = None
-        if "tokenizers" not in given:
-            entries = enumerate(manifest.tokenizers)
-            tokenizers = Tokenizers(
-                _load_wrapped(entry, parts.folder / str(n), trusted=trusted) for n, entry in entries
-            )
-            tokenizers.given_names = tuple(entry.settings.name for entry in manifest.tokenizers if manifest.named)
+        tokenizers, lacking = (None, []) if "tokenizers" in given else _load_tokenizers(parts, trusted=trusted)
+        if tokenizers and "chat_template" not in given:
+            templates = edited_templates(files, prefix, tokenizers[0].chat_template)
         parameters = inspect.signature(cls.__init__).parameters
         own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", *DEFAULT_OPTIONS}
         restored = Restored(
@@ -94,6 +125,7 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
             tokenizers,
             any(name in own and value != kwargs.get(name) for name, value in given.items()),
             parts.recipe(),
+            lacking,
         )
         for name, value in (("tokenizers", tokenizers), ("catalog", restored.catalog)):
             wanted = name in parameters and (
@@ -102,6 +134,8 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
             if wanted and value is not None:
                 kwargs[name] = value
 
+    own_names = constructor_parameters(cls) | kwargs.keys()
+    for_wrapped = _take_stock_options(given, own_names, restored.tokenizers or Tokenizers.of(given.get("tokenizers")))
     try:
         tokenizer = restored.construct(cls, *args, **kwargs | given)
     except InputError as error:
@@ -110,7 +144,9 @@ def load(cls: Any, source: str | os.PathLike[str], args: tuple[Any, ...], given:
         raise StoreError(f"{path} cannot be used: {error}") from error
     if manifest and parts and not parts.kwargs_edited and not restored.prefers_given:
         _reapply(tokenizer, manifest, given)
-    tokenizer.name_or_path = os.fspath(source)
+    if templates:
+        tokenizer.chat_template = templates
+    wrapped_options.apply_options(tokenizer, for_wrapped)
     return tokenizer
 
 

@@ -1,10 +1,12 @@
 """Parts that are already built, on their way to the constructor."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from recwiz_tok.compat.transformers import backend_of
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.errors import InputError
+from recwiz_tok.errors import InputError, StoreError
+from recwiz_tok.hf.python_parts import lend_python_parts, python_parts
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.recipes import Recipe
 
@@ -19,6 +21,23 @@ class Restored(NamedTuple):
     # Whether the caller changed an argument from which a subclass may build its tokenizers.
     prefers_given: bool = False
     recipe: Recipe | None = None
+    # For each tokenizer, the parts that no file could hold because they are written in Python.
+    lacking: Sequence[list[str]] = ()
+
+    def tokenizers_for(self, given: Any) -> Tokenizers:
+        """What a constructor that was given these tokenizers wraps."""
+        if self.tokenizers is None or (given is not None and self.prefers_given and given is not self.tokenizers):
+            return Tokenizers.copied(given)
+        lenders = Tokenizers.of(given)
+        for number, names in enumerate(self.lacking):
+            if names and (number >= len(lenders) or python_parts(lenders[number]) != names):
+                raise StoreError(
+                    f"the {names[0]} of {self.tokenizers.names[number]} is written in Python, so it was not saved; "
+                    "pass the tokenizers with tokenizers="
+                )
+            if names:
+                lend_python_parts(lenders[number], backend_of(self.tokenizers[number]))
+        return self.tokenizers
 
     def construct(self, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
         tokenizer = kind.__new__(kind)

@@ -72,11 +72,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         **kwargs: Any,
     ) -> None:
         restored: Restored = self.__dict__.pop("recwiz_restored", Restored())
-        if restored.tokenizers is not None and (tokenizers is None or not restored.prefers_given):
-            tokenizers = restored.tokenizers
-        else:
-            tokenizers = Tokenizers.copied(tokenizers)
-        self.recwiz_state = TokenizerState(tokenizers)
+        self.recwiz_state = TokenizerState(restored.tokenizers_for(tokenizers))
         self.catalog = catalog_from(entity2id, id2entity, catalog, pad_entity_id, restored)
         self.recipe = recipe or restored.recipe
         self.on_unknown, self.link = on_unknown, link
@@ -251,16 +247,24 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         legacy_format: bool | None = None,
         filename_prefix: str | None = None,
         push_to_hub: bool = False,
-        **hub_options: Any,
+        *,
+        save_jinja_files: bool = True,
+        **options: Any,
     ) -> tuple[str, ...]:
-        """Write everything that loading needs. Other files in the folder, such as a model's, are left alone."""
-        if legacy_format is not None or (hub_options and not push_to_hub):
-            raise InputError(f"{min(hub_options, default='legacy_format')}= does not apply to this way of saving")
-        files = saving.save(self, save_directory, filename_prefix)
+        """Write everything that loading needs, and give those paths. Other files, such as a model's, are left alone.
+
+        Args:
+            legacy_format: Means nothing since transformers 5, which has one format.
+            save_jinja_files: Whether the chat templates that you may edit are files or entries of the config.
+            options: For `push_to_hub`: its own, and `repo_id`, which is by default the folder's name.
+        """
+        options = saving.check_options(options)
+        if not push_to_hub and options.get("subfolder"):
+            raise InputError("subfolder= applies only to a push; name the whole folder to save to")
+        files = saving.save(self, save_directory, filename_prefix, save_jinja_files=save_jinja_files)
         if push_to_hub:
-            self.push_to_hub(
-                hub_options.pop("repo_id", os.path.basename(os.path.abspath(save_directory))), **hub_options
-            )
+            repo_id = options.pop("repo_id", None) or os.path.basename(os.path.abspath(save_directory))
+            self.push_to_hub(repo_id, filename_prefix=filename_prefix, save_jinja_files=save_jinja_files, **options)
         return files
 
     def save_vocabulary(self, save_directory: str | os.PathLike[str], filename_prefix: str | None = None) -> tuple[str]:
@@ -268,12 +272,17 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return (str(saving.save_kwargs(self, save_directory, filename_prefix)),)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
-        """Upload. `options`: `token`, `private`, `revision`, `subfolder`, `commit_message`, `create_pr`."""
-        return saving.push(self, repo_id, **options)
+        """Save into a model repository, in one commit.
+
+        Args:
+            options: `save_pretrained`'s; `tags` for the model card; and `token`, `private`, `revision`, `subfolder`,
+                `commit_message`, `commit_description`, `create_pr` and `parent_commit`.
+        """
+        return saving.push(self, repo_id, options)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:
-        """Load from a folder or a hub id. Arguments other than the hub's go to the constructor, over the saved ones."""
+        """Load from a folder or a hub id, with transformers' options and the constructor's, over the saved ones."""
         return loading.load(cls, pretrained_model_name_or_path, args, kwargs)
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from recwiz_tok.compat import transformers as compat
 from recwiz_tok.encoding.spec import StreamSpec
 from recwiz_tok.encoding.stream import Settings, check_name, key_prefix
 from recwiz_tok.errors import InputError
+from recwiz_tok.hf.python_parts import deep_copy, python_parts
 from recwiz_tok.ragged import Frame
 
 _FEW_ADDED_TOKENS = 500
@@ -27,7 +29,7 @@ class Tokenizers(list[Any]):
     def copied(cls, tokenizers: Any) -> Tokenizers:
         """Copies, so that nothing done here changes the caller's objects."""
         own = cls.of(tokenizers)
-        own[:] = map(copy.deepcopy, own)
+        own[:] = map(deep_copy, own)
         # Markers reach a tokenizer as the text of its special tokens. `escape` is what keeps typed ones as text.
         for tokenizer in own:
             tokenizer.split_special_tokens = False
@@ -71,6 +73,11 @@ class Tokenizers(list[Any]):
             specs.append(StreamSpec(settings, definition, None if definition else inner, inside))
         return tuple(specs)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tokenizers:
+        own = Tokenizers.of(self)
+        own[:] = (deep_copy(tokenizer, memo) for tokenizer in self)
+        return own
+
     def __getitem__(self, key: Any) -> Any:
         return super().__getitem__(self.number(key) if isinstance(key, str) else key)
 
@@ -83,6 +90,15 @@ def wrapped_in(composite: Any) -> Tokenizers:
     return composite.recwiz_state.wrapped
 
 
+def constructor_parameters(kind: type) -> set[str]:
+    """Those that a class or any of its bases names."""
+    constructors = (vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base))
+    parameters = (
+        p for constructor in constructors for p in list(inspect.signature(constructor).parameters.values())[1:]
+    )
+    return {p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
 def innermost(tokenizer: Any) -> Any:
     while is_composite(tokenizer):
         tokenizer = wrapped_in(tokenizer)[0]
@@ -92,7 +108,7 @@ def innermost(tokenizer: Any) -> Any:
 def _definition(tokenizer: Any) -> str | None:
     """Its `tokenizer.json`, if a call on it is just a call on its `tokenizers` backend."""
     is_plain = compat.calls_only_its_backend(type(tokenizer)) and not tokenizer.split_special_tokens
-    return tokenizer.backend_tokenizer.to_str() if is_plain and _state(tokenizer.backend_tokenizer) else None
+    return tokenizer.backend_tokenizer.to_str() if is_plain and not python_parts(tokenizer) else None
 
 
 def _state(backend: Any) -> tuple[Any, ...] | None:

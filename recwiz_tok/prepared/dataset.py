@@ -5,6 +5,8 @@ from __future__ import annotations
 import atexit
 import operator
 import os
+import posixpath
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from recwiz_tok.checks import check_names
 from recwiz_tok.compat.torch import collate_by_default
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
@@ -21,8 +24,16 @@ from recwiz_tok.files.remote import is_url, locate
 from recwiz_tok.prepared.batches import Batches
 from recwiz_tok.prepared.collator import Collator, LazyRow, Selection, collate_for_torch
 from recwiz_tok.prepared.origins import Origin
-from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
-from recwiz_tok.prepared.store import MANIFEST, SHARDS, ShardEntry, StoredShards, StoreManifest, read_manifest
+from recwiz_tok.prepared.shard import Shard, Summary, checksum_of, damaged
+from recwiz_tok.prepared.store import (
+    MANIFEST,
+    SHARD_NAME,
+    SHARDS,
+    ShardEntry,
+    StoredShards,
+    StoreManifest,
+    read_manifest,
+)
 from recwiz_tok.prepared.writer import ONE_STORE, StoreWriter, open_destination
 from recwiz_tok.ragged import Array, offsets_of
 from recwiz_tok.tensors.batch import Padded, merge
@@ -31,6 +42,7 @@ from recwiz_tok.tensors.outputs import Output
 
 # Rows are gathered many batches at a time, as many as keep a block in the processor's cache.
 _BLOCK_CELLS = 2**18
+_SHARD_PATH = re.compile(f"{SHARDS}/{SHARD_NAME.pattern}")
 
 
 class Prepared:
@@ -218,12 +230,17 @@ class Prepared:
                 writer.add(number, checksum_of(content)[:16], content)
             writer.finish(self._shards[0])
 
-    def push_to_hub(self, repo_id: str, *, subfolder: str = "", **options: Any) -> Any:
-        """Upload the store to a data set repository. `options`: `token`, `private`, `revision`, `commit_message`."""
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Upload the store to a data set repository. The one that was there stays until the new one is whole.
+
+        Args:
+            options: `subfolder`, `token`, `private`, `revision`, `commit_message`, `create_pr` and the like.
+        """
+        upload = hub.Upload(repo_id, "dataset", options)
         with tempfile.TemporaryDirectory() as scratch:
-            self.save(Path(scratch, "store"))
-            stale = [f"{SHARDS}/*.bin"]
-            return hub.push(Path(scratch, "store"), repo_id, "dataset", stale, subfolder=subfolder, **options)
+            self.save(store := Path(scratch, "store"))
+            shards = {f"{SHARDS}/{path.name}": path for path in sorted((store / SHARDS).iterdir())}
+            return upload.replace(shards, lambda there: {MANIFEST: store / MANIFEST}, _SHARD_PATH.fullmatch)
 
 
 def load_prepared(source: str | os.PathLike[str], *, subfolder: str = "", **options: Any) -> Prepared:
@@ -231,23 +248,35 @@ def load_prepared(source: str | os.PathLike[str], *, subfolder: str = "", **opti
 
     For the hub, `options` are `revision`, `token`, `cache_dir`, `force_download` and `local_files_only`.
     """
-    if is_url(source):
-        source = _local_copy(f"{source}/{subfolder}".rstrip("/"))
-        subfolder = ""
-    files = hub.Files(source, "dataset", subfolder=subfolder, **options)
-    folder = files.folder if files.is_local else files.fetch(MANIFEST).parent
-    manifest = read_manifest(folder, files.fetch)
+    system, path = locate(str(source))
+    if system is not None:
+        check_names(options, hub.DOWNLOAD_OPTIONS)
+        folder, manifest = _local_copy(system, posixpath.join(path, subfolder).rstrip("/"), str(source))
+    else:
+        files = hub.Files(Path(path) if is_url(source) else source, "dataset", subfolder=subfolder, **options)
+        folder = files.folder if files.is_local else files.fetch(MANIFEST).parent
+        manifest = read_manifest(folder, files.fetch_all)
     return Prepared(manifest, StoredShards(folder.absolute(), manifest))
 
 
-def _local_copy(url: str) -> str:
-    files, path = locate(url)
-    if files is None:
-        return path
-    if not files.exists(f"{path}/{MANIFEST}"):
-        raise StoreError(f"{url} is not prepared data: it has no {MANIFEST}")
-    copy, owner = tempfile.mkdtemp(prefix="recwiz-"), os.getpid()
+def _local_copy(system: Any, path: str, url: str) -> tuple[Path, StoreManifest]:
+    if not system.exists(posixpath.join(path, MANIFEST)):
+        raise StoreError(f"{url} is not prepared data: it has no {posixpath.join(path, MANIFEST)}")
+    copy, owner = Path(tempfile.mkdtemp(prefix="recwiz-")), os.getpid()
     atexit.register(lambda: shutil.rmtree(copy, ignore_errors=True) if os.getpid() == owner else None)
-    files.get_file(f"{path}/{MANIFEST}", f"{copy}/{MANIFEST}")
-    files.get(f"{path}/{SHARDS}", f"{copy}/{SHARDS}", recursive=True)
-    return copy
+    (copy / SHARDS).mkdir()
+
+    def fetch(name: str) -> Path:
+        try:
+            # Not `get`, which takes a `[` or a `*` in the path for a pattern.
+            system.get_file(posixpath.join(path, name), str(copy / name))
+        except FileNotFoundError:
+            raise damaged(f"{name} of {url}", "it is missing") from None
+        return copy / name
+
+    def fetch_all(names: Sequence[str]) -> list[Path]:
+        # The others, such as FTP and archives, have one connection or file, which threads cannot share.
+        is_concurrent = system.async_impl or system.protocol == "hf"
+        return hub.fetch_each(fetch, names) if is_concurrent else list(map(fetch, names))
+
+    return copy, read_manifest(fetch(MANIFEST).parent, fetch_all)

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -49,7 +49,8 @@ class _Envelope(msgspec.Struct):
     content: msgspec.Raw
 
 
-def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> StoreManifest:
+def read_manifest(folder: Path, fetch_all: Callable[[Sequence[str]], Sequence[Path]]) -> StoreManifest:
+    """`fetch_all` brings the shards that the manifest lists into the folder, if they are not there yet."""
     path = folder / MANIFEST
     if not path.is_file():
         if splits := sorted(found.parent.name for found in folder.glob(f"*/{MANIFEST}")):
@@ -63,7 +64,9 @@ def read_manifest(folder: Path, fetch: Callable[[str], Path]) -> StoreManifest:
     for entry in manifest.shards:
         if not SHARD_NAME.fullmatch(entry.file):
             raise damaged(path, f"{entry.file!r} is not a shard's name")
-        _check(fetch(f"{SHARDS}/{entry.file}"), entry)
+    fetched = fetch_all([f"{SHARDS}/{entry.file}" for entry in manifest.shards])
+    for shard_path, entry in zip(fetched, manifest.shards, strict=True):
+        _check(shard_path, entry)
     return manifest
 
 

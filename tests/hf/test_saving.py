@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import transformers
@@ -12,9 +13,11 @@ from support import BERT, ENTITIES, GPT2, ROBERTA, T5, pretrained, run_python
 from tokenizers import normalizers
 
 import recwiz_tok as rw
+from recwiz_tok.pipeline import saved
 
 TEXTS = ["User: I LIKED <entity>Up (2009)</entity> zorblax<sep>System: " + "so " * 20, "hi"]
 CALL = {"padding": True, "truncation": True}
+OTHER_TEMPLATE = "additional_chat_templates/other.jinja"
 CONFIGS = ["gpt2", "bert", "llama", "qwen2", "mistral", None]
 
 
@@ -97,7 +100,7 @@ def test_saving_leaves_a_model_alone_and_nothing_stale(tok, tmp_path):
     written = tok.save_pretrained(tmp_path)
     assert {str(path) for path in tmp_path.rglob("*") if path.is_file()} == {
         *written,
-        str(tmp_path / "model.safetensors"),
+        *(str(tmp_path / name) for name in ("model.safetensors", "chat_template.jinja", OTHER_TEMPLATE)),
     }
     rw.BaseTokenizer({"Other": 0}).save_pretrained(tmp_path, filename_prefix="x")
     assert rw.BaseTokenizer.from_pretrained(tmp_path, filename_prefix="x").entity2id == {"Other": 0}
@@ -106,8 +109,8 @@ def test_saving_leaves_a_model_alone_and_nothing_stale(tok, tmp_path):
 
 
 def test_a_save_cut_short_anywhere_leaves_the_old_or_the_new(tmp_path, monkeypatch):
-    old = rw.BaseTokenizer({"Old": 0}, tokenizers=pretrained(BERT))
-    new = rw.BaseTokenizer({"New": 5}, tokenizers=transformers.ByT5Tokenizer(), max_entities=3)
+    old = rw.BaseTokenizer({"Old": 0}, tokenizers=pretrained(BERT), chat_template="old")
+    new = rw.BaseTokenizer({"New": 5}, tokenizers=transformers.ByT5Tokenizer(), max_entities=3, chat_template="new")
     replace, outcomes = os.replace, []
     for failing in range(6):
         old.save_pretrained(tmp_path)
@@ -125,8 +128,45 @@ def test_a_save_cut_short_anywhere_leaves_the_old_or_the_new(tmp_path, monkeypat
             except rw.StoreError as error:
                 assert "No space left" in str(error)
         loaded = rw.BaseTokenizer.from_pretrained(tmp_path)
-        outcomes.append((loaded.entity2id, loaded.max_entities, len(loaded)))
-    assert outcomes == [({"Old": 0}, None, len(old))] * 3 + [({"New": 5}, 3, len(new))] * 3
+        outcomes.append((loaded.entity2id, loaded.max_entities, len(loaded), loaded.chat_template))
+    assert outcomes == [({"Old": 0}, None, len(old), "old")] * 2 + [({"New": 5}, 3, len(new), "new")] * 4
+
+
+def test_saves_and_loads_at_once_see_only_whole_tokenizers(tmp_path):
+    tokenizers = [rw.BaseTokenizer({f"Film {n}": n}, max_entities=n) for n in range(4)]
+    tokenizers[0].save_pretrained(tmp_path)
+
+    def save_and_load(tokenizer):
+        tokenizer.save_pretrained(tmp_path)
+        loaded = rw.BaseTokenizer.from_pretrained(tmp_path)
+        assert loaded.entity2id == {f"Film {loaded.max_entities}": loaded.max_entities}
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            list(pool.map(save_and_load, tokenizers))
+            assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_a_load_that_a_save_overtakes_starts_again(tmp_path, monkeypatch):
+    rw.BaseTokenizer({"Old": 0}).save_pretrained(tmp_path)
+    read_manifest, waiting = saved.read_manifest, [rw.BaseTokenizer({"New": 0})]
+
+    def then_a_save(*args):
+        manifest = read_manifest(*args)
+        while waiting:
+            waiting.pop().save_pretrained(tmp_path)
+        return manifest
+
+    monkeypatch.setattr(saved, "read_manifest", then_a_save)
+    assert rw.BaseTokenizer.from_pretrained(tmp_path).entity2id == {"New": 0}
+
+
+def test_a_save_clears_what_a_killed_one_left(tmp_path):
+    (tmp_path / ".recwiz-abc.partial/parts").mkdir(parents=True)
+    for name in (".tokenizer_config.json.0a1b2c3d.partial", ".recwiz.lock", ".mine.partial"):
+        (tmp_path / name).touch()
+    rw.BaseTokenizer().save_pretrained(tmp_path)
+    assert [path.name for path in tmp_path.glob(".*")] == [".mine.partial"]
 
 
 def test_a_missing_or_damaged_file_is_named(folder):
