@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from recwiz_tok.errors import StoreError as StoreError
     from recwiz_tok.errors import UnknownEntityWarning as UnknownEntityWarning
     from recwiz_tok.generation.processor import CatalogLogitsProcessor as CatalogLogitsProcessor
+    from recwiz_tok.hf.grammar import grammar as grammar
+    from recwiz_tok.hf.recommend import recommend as recommend
+    from recwiz_tok.hf.reward import reward as reward
     from recwiz_tok.hf.tokenizer import BaseTokenizer as BaseTokenizer
     from recwiz_tok.linking import Linker as Linker
     from recwiz_tok.metrics import RankingMetrics as RankingMetrics
@@ -44,6 +47,9 @@ _MODULES = {
     "errors": ["InputError", "RecwizError", "StoreError", "UnknownEntityWarning"],
     "generation.processor": ["CatalogLogitsProcessor"],
     "data.graph": ["Graph"],
+    "hf.grammar": ["grammar"],
+    "hf.recommend": ["recommend"],
+    "hf.reward": ["reward"],
     "hf.tokenizer": ["BaseTokenizer"],
     "data.item_styles": ["Items"],
     "linking": ["Linker"],

@@ -17,6 +17,7 @@ COMMANDS = {
     "stats": "count and audit dialogue files",
     "link": "find catalogue entities in plain dialogues",
     "inspect": "show the tokens that a model will see",
+    "score": "score a model's answers against their targets",
     "vocab": "train, convert and edit vocabularies",
 }
 

@@ -50,10 +50,16 @@ class Run:
             return False
         states = list(map(self._grammar.advance, parents, answers[:, -1].tolist()))
         # Only beam search goes on once every row has ended, and only after some row has ended properly.
-        if all(state.ended for state in states) and not (self._may_be_beams and self._ends_properly(answers)):
+        is_over = all(state.ended for state in states) and not self._awaits_eos(answers)
+        if is_over and not (self._may_be_beams and self._ends_properly(answers)):
             return False
         self._answers, self.states = answers.copy(), states
         return True
+
+    def _awaits_eos(self, answers: Array) -> bool:
+        """Whether a row has just ended its turn, at which `generate` may not know to stop."""
+        grammar = self._grammar
+        return grammar.after_end != grammar.end and bool((answers[:, -1] == grammar.end).any())
 
     def _ends_properly(self, answers: Array) -> bool:
         return bool((answers == self._grammar.end).any())

@@ -23,7 +23,7 @@ class FreeText(Grammar):
 
     def choose(self, state: State, room: int) -> Choice:
         if state.ended:
-            return self._only_end
+            return self._once_ended
         if state.node is None:
             return Choice(self._banned(state, room), is_free=True)
         onward = state.node.tokens[state.node.viable(state.blocked, room)]
@@ -35,7 +35,7 @@ class FreeText(Grammar):
 
     def _advance_outside(self, state: State, token: int) -> State:
         state = self._leave(state)
-        return state._replace(ended=True) if token == self.end else self._advance_text(state, token)
+        return state._replace(ended=True) if token in (self.end, self.after_end) else self._advance_text(state, token)
 
 
 class MarkedItems(FreeText):
@@ -63,7 +63,7 @@ class MarkedItems(FreeText):
             self._reserved = np.append(self._reserved, closing_form[-1])
         self._reserved = self._reserved[~np.isin(self._reserved, opening_form)]
         trie = Trie(speller.spell(list(speller.texts), stem, opening[len(stem) :], closing, marks))
-        super().__init__(trie, speller.end, no_repeat)
+        super().__init__(trie, speller, no_repeat)
 
     def start(self, prompt: Sequence[int], blocked: frozenset[int]) -> State:
         text, marker = self._scanner.text(prompt), self._scanner.marker
@@ -94,7 +94,7 @@ class CodedItems(FreeText):
                     f"nothing shows where {text!r} begins in free text, as it is not made of added tokens; pass"
                     " markers=, or add the items' tokens with tokenizer.add_tokens"
                 )
-        super().__init__(Trie(list(speller.codes.items())), speller.end, no_repeat)
+        super().__init__(Trie(list(speller.codes.items())), speller, no_repeat)
         self._reserved = np.setdiff1d(speller.code_tokens(), self.trie.root.tokens)
 
     def start(self, prompt: Sequence[int], blocked: frozenset[int]) -> State:

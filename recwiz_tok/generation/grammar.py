@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recwiz_tok.errors import InputError
+from recwiz_tok.generation.speller import Speller
 from recwiz_tok.generation.trie import Node, Trie
 from recwiz_tok.ragged import Array
 
@@ -34,10 +36,11 @@ class Choice(NamedTuple):
 class Grammar(ABC):
     """The answers that a mode accepts. It holds nothing about any one answer, so processors share it."""
 
-    def __init__(self, trie: Trie, end: int, no_repeat: bool) -> None:
-        self.trie, self.end, self._no_repeat = trie, end, no_repeat
-        self.largest_token = max(end, int(trie.forms.values.max()))
-        self._only_end = Choice(np.array([end]))
+    def __init__(self, trie: Trie, speller: Speller, no_repeat: bool) -> None:
+        self.trie, self.end, self.after_end, self._no_repeat = trie, speller.end, speller.after_end, no_repeat
+        self.largest_token = max(self.end, int(trie.forms.values.max()))
+        self.longest = int(trie.lengths.max())
+        self._only_end, self._once_ended = Choice(np.array([self.end])), Choice(np.array([self.after_end]))
 
     @abstractmethod
     def start(self, prompt: Sequence[int], blocked: frozenset[int]) -> State: ...
@@ -49,6 +52,13 @@ class Grammar(ABC):
     @abstractmethod
     def _advance_outside(self, state: State, token: int) -> State:
         """Take a token that continues no item."""
+
+    def check_width(self, scored: int) -> None:
+        if self.largest_token >= scored:
+            raise InputError(
+                f"the items need token {self.largest_token}, but the model scores only {scored} tokens;"
+                " call model.resize_token_embeddings(len(tokenizer))"
+            )
 
     def advance(self, state: State, token: int) -> State:
         if state.ended:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,12 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.generation.beam_state import Run, starting_states
 from recwiz_tok.generation.free_text import CodedItems, MarkedItems
 from recwiz_tok.generation.grammar import Grammar
+from recwiz_tok.generation.id_rows import IdRows, id_rows
 from recwiz_tok.generation.masking import BANNED, Masker
 from recwiz_tok.generation.single_item import WholeAnswer
-from recwiz_tok.generation.speller import Speller
+from recwiz_tok.generation.speller import Speller, Spellings
 from recwiz_tok.generation.trie import NEVER
 from recwiz_tok.ragged import Array
-
-IdRows = Iterable[Iterable[int]]
 
 
 class CatalogLogitsProcessor(LogitsProcessor):
@@ -52,7 +50,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
     def __init__(
         self,
         tokenizer: Any,
-        spellings: Catalog | Mapping[int, str],
+        spellings: Catalog | Mapping[int, str] | Spellings,
         *,
         markers: Sequence[str] | None = None,
         free_text: bool = False,
@@ -83,7 +81,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
         self._begin(exclude)
 
     def _begin(self, exclude: IdRows | None) -> None:
-        self._blocked = None if exclude is None else [*map(self._grammar.trie.forms_of, _rows(exclude, "exclude"))]
+        self._blocked = None if exclude is None else [*map(self._grammar.trie.forms_of, id_rows(exclude, "exclude"))]
         if self._blocked == []:
             raise InputError("exclude has no rows; give a list of ids for each prompt, or None")
         self._masker = Masker()
@@ -101,11 +99,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         grammar = self._grammar
-        if grammar.largest_token >= scores.shape[1]:
-            raise InputError(
-                f"the items need token {grammar.largest_token}, but the model scores only {scores.shape[1]} tokens;"
-                " call model.resize_token_embeddings(len(tokenizer))"
-            )
+        grammar.check_width(scores.shape[1])
         run = self._run_of(input_ids.cpu().numpy())
         if run.length == 0 and self._forces_an_opener(scores):
             return scores
@@ -135,7 +129,7 @@ class CatalogLogitsProcessor(LogitsProcessor):
             sequences: All the rows, as `generate` returned them.
             prompt_length: The columns before the answer: the width of `input_ids`, or 1 for an encoder-decoder model.
         """
-        rows = _rows(getattr(sequences, "sequences", sequences), "sequences")
+        rows = id_rows(getattr(sequences, "sequences", sequences), "sequences")
         if not rows:
             return []
         if not 0 <= prompt_length <= min(map(len, rows)):
@@ -145,10 +139,3 @@ class CatalogLogitsProcessor(LogitsProcessor):
         return [
             grammar.items(grammar.replay(start, row[prompt_length:])) for start, row in zip(starts, rows, strict=True)
         ]
-
-
-def _rows(rows: Any, name: str) -> list[list[int]]:
-    try:
-        return [list(map(operator.index, row)) for row in (rows.tolist() if hasattr(rows, "tolist") else rows)]
-    except TypeError:
-        raise InputError(f"{name} must hold a list of integer ids for each row, such as [[3, 7], []]") from None

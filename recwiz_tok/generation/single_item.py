@@ -4,30 +4,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from recwiz_tok.generation.answer_frame import AnswerFrame
 from recwiz_tok.generation.grammar import Choice, Grammar, State
+from recwiz_tok.generation.spacing import OPENING_MARKS
 from recwiz_tok.generation.speller import Speller
 from recwiz_tok.generation.trie import Node, Trie
 
-_TAKES_NO_SPACE = ' \t\r\n"([{“‘«《「'
+_TAKES_NO_SPACE = " \t\r\n" + OPENING_MARKS
 
 
 class WholeAnswer(Grammar):
-    """Each answer is offered titles either with a leading space or without, so that beams are not spent on twins."""
+    """Each answer is offered titles either with a leading space or without, so that beams are not spent on twins.
 
-    def __init__(self, speller: Speller, leading_space: bool | None, full_stop: bool) -> None:
+    With a `frame`, every prompt is known to end in its header, and each item has just the one form.
+    """
+
+    def __init__(
+        self, speller: Speller, leading_space: bool | None, full_stop: bool, frame: AnswerFrame | None = None
+    ) -> None:
         self._speller, self._leading_space = speller, leading_space
         self.openers = frozenset(speller.tokenizer.all_special_ids) - {speller.end}
-        self._spaces_a_first_word = speller.encode(["a"]) == speller.encode_after(":", [" a"])
         marks = "." if full_stop else ""
-        # Before an added token a space is a token of its own, so it is written only on request.
-        spaced_ids = [entity_id for entity_id in speller.texts if leading_space or entity_id not in speller.codes]
-        bare = speller.spell(list(speller.texts), "\n" if self._spaces_a_first_word else "", "", "", marks)
-        spaced = speller.spell(spaced_ids, ":", " ", "", marks)
-        if not leading_space:
-            spaced += [(entity_id, form) for entity_id, form in bare if entity_id in speller.codes]
-        trie = Trie([(entity_id, (*form, speller.end)) for entity_id, form in bare + spaced])
+        if frame:
+            bare = spaced = speller.spell(list(speller.texts), frame.header, frame.before, frame.after, marks)
+        else:
+            # Before an added token a space is a token of its own, so it is written only on request.
+            spaced_ids = [entity_id for entity_id in speller.texts if leading_space or entity_id not in speller.codes]
+            bare = speller.spell(list(speller.texts), "\n" if speller.spaces_a_first_word else "", "", "", marks)
+            spaced = speller.spell(spaced_ids, ":", " ", "", marks)
+            if not leading_space:
+                spaced += [(entity_id, form) for entity_id, form in bare if entity_id in speller.codes]
+        trie = Trie([(entity_id, (*form, speller.end)) for entity_id, form in (bare if frame else bare + spaced)])
         self._first_tokens = [np.isin(trie.root.tokens, [form[0] for _, form in forms]) for forms in (bare, spaced)]
-        super().__init__(trie, speller.end, no_repeat=False)
+        super().__init__(trie, speller, no_repeat=False)
 
     def start(self, prompt: Sequence[int], blocked: frozenset[int]) -> State:
         return State(blocked, self.trie.root, spaced=self._wants_space(prompt))
@@ -36,12 +45,12 @@ class WholeAnswer(Grammar):
         if self._leading_space is not None:
             return self._leading_space
         if not prompt or prompt[-1] in self._speller.added:
-            return self._spaces_a_first_word
+            return self._speller.spaces_a_first_word
         return self._speller.tokenizer.decode(prompt[-1:])[-1:] not in _TAKES_NO_SPACE
 
     def choose(self, state: State, room: int) -> Choice:
         if state.node is None:
-            return self._only_end
+            return self._once_ended
         viable = state.node.viable(state.blocked, room)
         if state.node is self.trie.root:
             viable &= self._first_tokens[state.spaced]

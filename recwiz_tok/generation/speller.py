@@ -1,23 +1,32 @@
 """The items' written forms as tokens."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.keys import as_entity_id
+from recwiz_tok.data.markup import unescape
+from recwiz_tok.encoding.backends.base import Encoder
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.trie import Form
+from recwiz_tok.generation.written_items import shape_of
 from recwiz_tok.ragged import Array
 
-_NUMBER = re.compile(r"\d+")
 # In small batches the tokenizer's many temporary objects die young, and set off no full garbage collection.
 _TEXTS_AT_ONCE = 128
 # How many of a form's last tokens a following mark may change.
 _TAIL = 3
+
+
+class Spellings(NamedTuple):
+    """The items of a `BaseTokenizer`: guarded texts, the encoder that reads guards, and the template's end of turn."""
+
+    texts: Mapping[int, str]
+    encoder: Encoder
+    end_of_turn: int | None
 
 
 class Speller:
@@ -26,21 +35,29 @@ class Speller:
     def __init__(
         self,
         tokenizer: Any,
-        spellings: Catalog | Mapping[int, str],
+        spellings: Catalog | Mapping[int, str] | Spellings,
         end_token: str | int | None,
         skip_unspellable: bool,
     ) -> None:
         self.tokenizer = tokenizer
         self.added: dict[int, str] = {token: text for text, token in tokenizer.get_added_vocab().items()}
-        self.end = self._end_id(tokenizer.eos_token_id if end_token is None else end_token)
+        self._encoder: Encoder | None = None
+        end_of_turn = None
+        if isinstance(spellings, Spellings):
+            spellings, self._encoder, end_of_turn = spellings
+        usual_end = tokenizer.eos_token_id if end_of_turn is None else end_of_turn
+        self.end = self._end_id(usual_end if end_token is None else end_token)
+        # A `generate` that does not know the end of turn goes on past it, and is then stopped with the eos token.
+        self.after_end = self.end if end_token is not None or tokenizer.eos_token_id is None else tokenizer.eos_token_id
         self._unusable = {self.end, tokenizer.unk_token_id}
         self.texts = _texts(spellings)
         self.alone = dict(zip(self.texts, self.encode(list(self.texts.values())), strict=True))
         for entity_id in [entity_id for entity_id, form in self.alone.items() if not self.is_usable(form)]:
             if not skip_unspellable:
                 raise InputError(
-                    f"the tokenizer cannot write item {entity_id}, {self.texts[entity_id]!r}: it is blank, or holds the"
-                    " unknown or end token; respell it, or pass skip_unspellable=True to leave such items out"
+                    f"the tokenizer cannot write item {entity_id}, {unescape(self.texts[entity_id])!r}: it is blank,"
+                    " or holds the unknown or end token; respell it, or pass skip_unspellable=True to leave such items"
+                    " out"
                 )
             del self.texts[entity_id], self.alone[entity_id]
         if not self.texts:
@@ -62,6 +79,8 @@ class Speller:
         return bool(form) and self._unusable.isdisjoint(form)
 
     def encode(self, texts: Sequence[str]) -> list[Form]:
+        if self._encoder is not None:
+            return list(map(tuple, self._encoder.encode(texts).tolist()))
         forms: list[Form] = []
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             batch = texts[start : start + _TEXTS_AT_ONCE]
@@ -106,10 +125,14 @@ class Speller:
         """The items that are written in added tokens alone."""
         return {entity_id: form for entity_id, form in self.alone.items() if all(map(self.added.__contains__, form))}
 
+    @cached_property
+    def spaces_a_first_word(self) -> bool:
+        return self.encode(["a"]) == self.encode_after(":", [" a"])
+
     def code_tokens(self) -> Array:
         """The codes' tokens, and those that differ from one only in a number: `<a_17>` may be in no item's code."""
-        shapes = {_NUMBER.sub("0", self.added[token]) for token in set().union(*self.codes.values())}
-        return np.array([token for token, text in self.added.items() if _NUMBER.sub("0", text) in shapes], np.int64)
+        shapes = {shape_of(self.added[token]) for token in set().union(*self.codes.values())}
+        return np.array([token for token, text in self.added.items() if shape_of(text) in shapes], np.int64)
 
 
 def _texts(spellings: Catalog | Mapping[int, str]) -> dict[int, str]:

@@ -2,38 +2,50 @@
 
 from __future__ import annotations
 
+import operator
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recwiz_tok.data.dialogue import Turn
+from recwiz_tok.errors import InputError
 from recwiz_tok.hf.forwarding import Forwarding
 
 if TYPE_CHECKING:
     from recwiz_tok.generation.processor import CatalogLogitsProcessor
+    from recwiz_tok.hf.answering import Answering
 
 
 class GenerationMethods(Forwarding):
     def decode_turn(self, ids: Any) -> Turn:
-        """One generated answer as text with titles, and the catalogue ids that it mentions."""
-        from recwiz_tok.generation.decoding import TurnDecoder
-
-        caller, recipe = self._caller(), self.recipe
-        copies = any(getattr(field, "target_key", None) for field in recipe.fields) if recipe else False
-        tags, linker = caller.engine.tags, caller.engine.linker
-        decoder = caller.once("decoder", lambda: TurnDecoder(self._output(), tags, linker, copies_items=copies))
-        return decoder(ids.tolist() if hasattr(ids, "tolist") else ids)
+        """One generated answer, as ids or as a server's text: its text with titles, and the ids that it mentions."""
+        if isinstance(ids, str):
+            return self._answering().reader.turn(ids)
+        try:
+            tokens = list(map(operator.index, ids.tolist() if hasattr(ids, "tolist") else ids))
+        except TypeError:
+            raise InputError("decode_turn takes one answer: its text, or one row of token ids") from None
+        return self._answering().turn_of(tokens)
 
     def logits_processor(self, **options: Any) -> CatalogLogitsProcessor:
         """A processor that keeps `generate` inside the catalogue, with items written as the recipe writes them."""
         from recwiz_tok.generation.processor import CatalogLogitsProcessor
 
-        items = self._caller().engine.tags.items
+        answering = self._answering()
+        items = answering.items
         defaults = (
             {"markers": items.items.markers} if items.items.style == "marked" else {"free_text": bool(items.tokens)}
         )
-        writable = items.tokens if items.writes_tokens else self.catalog.item_ids.tolist()
-        spellings = {entity_id: items.spelling(entity_id) for entity_id in writable}
-        return CatalogLogitsProcessor(self._output(), spellings, **defaults | options)
+        spellings = answering.spellings(sorted(answering.nameable), with_markers=False)
+        return CatalogLogitsProcessor(answering.tokenizer, spellings, **defaults | options)
 
-    def _output(self) -> Any:
-        self.primary_for("generation")
-        return self._wrapped[self.recipe.output if self.recipe else 0]
+    def export(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model's tokenizer, chat template and stop tokens as stock files, which load without recwiz_tok."""
+        from recwiz_tok.hf.export import export
+
+        export(self._answering(), Path(folder))
+
+    def _answering(self) -> Answering:
+        from recwiz_tok.hf.answering import Answering  # Encoding alone needs no linker.
+
+        return Answering.of(self)

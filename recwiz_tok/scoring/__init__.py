@@ -1,0 +1,1 @@
+"""A file of answers to its scores."""
