@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+import xxhash
 
 from recwiz_tok.checks import check_whole
 from recwiz_tok.errors import InputError
@@ -31,7 +32,8 @@ class _Examples(Protocol):
 class Batches:
     """An iterator over one epoch, and a sequence of its batches, which `DataLoader(batch_size=None)` can share out.
 
-    Each loop starts it again, unless `next` was just called on it. `Prepared.batches` describes the settings.
+    Each loop starts it again, unless `next` or `load_state_dict` was just called on it. `Prepared.batches`
+    describes the settings.
     """
 
     def __init__(self, data: _Examples, return_tensors: str | None, start: int, **settings: Any) -> None:
@@ -46,12 +48,12 @@ class Batches:
         converter(return_tensors)
         self._data, self._return_tensors, self._settings = data, return_tensors, settings
         self._seek(start)
+        self._start, self._is_resuming = start, False
 
     def _seek(self, start: int) -> None:
         vars(self).pop("_plan", None)
         if not isinstance(start, int | np.integer) or not 0 <= start <= self._count:
             raise InputError(f"start={start!r} is outside this epoch's {self._count} batches")
-        self._start: int = start
         self._position: int = start
         self._stepping = False
         self._block: tuple[range, Callable[[int], dict[str, Any]]] | None = None
@@ -61,15 +63,25 @@ class Batches:
 
     def state_dict(self) -> dict[str, Any]:
         """A few plain values from which `load_state_dict` goes on after the last batch that was taken."""
-        return self._settings | {"examples": len(self._data), "start": self._position}
+        # Shuffling goes shard by shard, so the same examples in other shards have another order.
+        sizes = self._data.shard_offsets.astype("<i8").tobytes()
+        shards = xxhash.xxh3_64_hexdigest(sizes) if self._settings["shuffle"] else None
+        return self._settings | {"examples": len(self._data), "shards": shards, "start": self._position}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The next loop, or `next`, goes on from where the state was saved. Later loops give the whole epoch."""
         mine = self.state_dict()
-        for name in sorted(mine.keys() - {"seed", "epoch", "start", "rank"}):
+        for name in sorted(mine.keys() - {"seed", "epoch", "start", "rank", "shards"}):
             if state.get(name) != mine[name]:
                 raise InputError(f"the state was saved with {name}={state.get(name)!r}, not {mine[name]!r}")
-        self._settings |= {"seed": state["seed"], "epoch": state["epoch"]}
+        if state.get("shards", mine["shards"]) != mine["shards"]:
+            raise InputError(
+                "the state was saved for data that was cut into other shards, which shuffle differently; "
+                "resume on the data that it was saved with, or prepare that again with the same --shard-mb"
+            )
         self._seek(state["start"])
+        self._settings |= {"seed": state["seed"], "epoch": state["epoch"]}
+        self._stepping, self._is_resuming = True, self._position != self._start
 
     @property
     def _count(self) -> int:
@@ -121,17 +133,23 @@ class Batches:
         return self._count - self._start
 
     def __getitem__(self, index: int) -> dict[str, Any]:
+        if self._is_resuming:
+            # A loader asks for batches by number, and would silently repeat those that were taken.
+            raise InputError(
+                f"a loaded state applies to loops and next(); for a DataLoader, use batches(start={self._position})"
+            )
         return self._batch(range(self._start, self._count)[index])
 
     def __next__(self) -> dict[str, Any]:
         if self._position >= self._count:
             raise StopIteration
         self._position += 1
-        self._stepping = True
+        self._stepping, self._is_resuming = True, False
         return self._batch(self._position - 1)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        first, self._stepping = self._position if self._stepping else self._start, False
+        first = self._position if self._stepping else self._start
+        self._stepping = self._is_resuming = False
         for number in range(first, self._count):
             self._position = number + 1
             yield self._batch(number)
