@@ -3,14 +3,16 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from recwiz_tok.errors import StoreError
 from recwiz_tok.files.atomic import remove, replacing_folder, write_bytes, writing
-from recwiz_tok.files.remote import is_url, open_url
+from recwiz_tok.files.claims import CLAIM, claimed
+from recwiz_tok.files.remote import locate, open_url
 from recwiz_tok.prepared.shard import Shard, Summary, checksum_of
 from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, ShardEntry, StoreManifest
 
@@ -61,22 +63,89 @@ class Destination:
 
 
 class _RemoteDestination(Destination):
+    """Shards go straight to the URL, since they are named after their content. All else waits for `commit`."""
+
     def __init__(self, url: str) -> None:
-        self._files, self._base = open_url(url)
+        self._url, (self._files, self._base) = url, open_url(url)
         self._kept = set()
+        self._waiting: dict[str, bytes] = {}
 
     def names(self) -> list[str]:
-        return [posixpath.relpath(path, self._base) for path in self._files.find(self._base)]
+        self._files.invalidate_cache()
+        names = (posixpath.relpath(path, self._base) for path in self._files.find(self._base))
+        return [name for name in names if not CLAIM.fullmatch(name)]
 
     def _read(self, name: str) -> bytes:
         return self._files.cat_file(f"{self._base}/{name}")
 
     def _write(self, name: str, content: bytes) -> None:
-        self._files.makedirs(posixpath.dirname(f"{self._base}/{name}"), exist_ok=True)
-        self._files.pipe_file(f"{self._base}/{name}", content)
+        if SHARD_NAME.fullmatch(posixpath.basename(name)):
+            self._upload(name, content)
+        else:
+            self._waiting[name] = content
+
+    def _upload(self, name: str, content: bytes) -> None:
+        with writing(self._url):
+            self._files.makedirs(posixpath.dirname(f"{self._base}/{name}"), exist_ok=True)
+            self._files.pipe_file(f"{self._base}/{name}", content)
 
     def _delete(self, name: str) -> None:
-        self._files.rm_file(f"{self._base}/{name}")
+        with suppress(FileNotFoundError):
+            self._files.rm_file(f"{self._base}/{name}")
+
+    def commit(self, check: Callable[[], None]) -> None:
+        """Make the data appear, and delete what it replaces. `check` raises if the URL may no longer be written."""
+        with writing(self._url), claimed(self._files, self._base) as renew:
+            there = set(self.names())
+            try:
+                check()
+                if not there.issuperset(self._kept - self._waiting.keys()):
+                    raise StoreError(f"another run finished writing {self._url} first; its data is there, whole")
+            except StoreError:
+                self._delete_all(self._unlisted_shards(there), renew)
+                raise
+            self._switch(there, renew)
+            self._delete_all(there - self._kept, renew)
+
+    def _unlisted_shards(self, there: set[str]) -> set[str]:
+        """This run's shards, less those that the data at the URL has too."""
+        manifests = {posixpath.dirname(name): self._read(name) for name in there if name.endswith(MANIFEST)}
+
+        def is_listed(name: str) -> bool:
+            store, _, file = name.rpartition(f"{SHARDS}/")
+            return file.encode() in manifests.get(store.rstrip("/"), b"")
+
+        return set(filterfalse(is_listed, self._kept - self._waiting.keys()))
+
+    def _switch(self, there: set[str], renew: Callable[[], None]) -> None:
+        """Write the waiting files in their order, which ends with the manifests. A failure puts the old ones back."""
+        before: dict[str, bytes | None] = {}
+        try:
+            for name, content in self._waiting.items():
+                renew()
+                before[name] = self._read(name) if name in there else None
+                self._upload(name, content)
+        except BaseException:
+            with suppress(OSError):
+                for name, old in reversed(before.items()):
+                    renew()
+                    if old is None:
+                        self._delete(name)
+                    else:
+                        self._upload(name, old)
+            raise
+
+    def _delete_all(self, names: set[str], renew: Callable[[], None]) -> None:
+        # Manifests go first, so that none is left that names a deleted shard.
+        for name in sorted(names, key=lambda name: not name.endswith(MANIFEST)):
+            renew()
+            self._delete(name)
+
+
+def _local_path(target: str | os.PathLike[str]) -> str | None:
+    """None for a remote URL."""
+    files, path = locate(os.fspath(target))
+    return path if files is None else None
 
 
 def _check_replaceable(
@@ -90,13 +159,13 @@ def _check_replaceable(
 
 def check_destination(target: str | os.PathLike[str], ours: re.Pattern[str], *, overwrite: bool) -> None:
     """Refuse a target that may not be written, before any work is done for it."""
-    if is_url(target):
+    if (folder := _local_path(target)) is None:
         names = _RemoteDestination(str(target)).names()
         finished = any(name.endswith(MANIFEST) for name in names)
-    elif Path(target).exists() and not Path(target).is_dir():
+    elif Path(folder).exists() and not Path(folder).is_dir():
         raise StoreError(f"{target} is a file; name a folder")
     else:
-        names = Destination(Path(target)).names()
+        names = Destination(Path(folder)).names()
         finished = bool(names)
         if names and not any(name.endswith(MANIFEST) for name in names):
             raise StoreError(f"{target} holds {min(names)} and no prepared data; choose another folder")
@@ -109,17 +178,17 @@ def open_destination(
 ) -> Iterator[Destination]:
     """Work goes into a hidden folder beside a local target, which takes its place at the end.
 
-    A URL has no rename, so there the manifests, which are written last, are what makes data appear.
+    A URL has no rename, so there the manifests, which are written last, are what makes data appear. Runs take
+    turns at that step, and one whose shards another has deleted by then is refused.
     """
     check_destination(target, ours, overwrite=overwrite)
-    if is_url(target):
+    if (folder := _local_path(target)) is None:
         remote = _RemoteDestination(str(target))
         yield remote
-        with writing(target):
-            remote.drop_stale()
+        remote.commit(lambda: check_destination(target, ours, overwrite=overwrite))
         return
 
-    with replacing_folder(target) as work:
+    with replacing_folder(folder) as work:
         destination = Destination(work)
         try:
             yield destination
@@ -188,5 +257,7 @@ class StoreWriter:
         for entry in self.manifest.shards:
             if entry.rows:
                 name = posixpath.join(self._folder, SHARDS, entry.file)
-                return Shard.from_bytes(self._destination.reuse(name), name)
+                # At a URL, another run may have deleted it, which is reported when this one commits.
+                content = self._destination.reuse(name)
+                return None if content is None else Shard.from_bytes(content, name)
         return None
