@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import sys
 import threading
 import warnings
@@ -40,6 +41,21 @@ def in_this_process(function: Callable[[Block], Any], tasks: Iterable[tuple[Any,
 
 
 _work: Any = None
+_is_working = _is_interrupted = False
+
+
+def _hold_interrupts(held: bool) -> None:
+    """A Ctrl-C waits while it is held. A new process inherits that, until it is ready for one."""
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def _give_up_work(*_: object) -> None:
+    """Ctrl-C reaches the workers too. Raised anywhere but in their work, it would print a traceback."""
+    global _is_interrupted, _is_working
+    was_working, _is_working, _is_interrupted = _is_working, False, True
+    if was_working:
+        raise KeyboardInterrupt
 
 
 def _start_worker(function: Callable[[Block], Any]) -> None:
@@ -53,10 +69,20 @@ def _start_worker(function: Callable[[Block], Any]) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _give_up_work)
+    _hold_interrupts(False)
 
 
 def _do(block: Block) -> Any:
-    return _work(block)
+    global _is_working
+    try:
+        _is_working = True
+        if _is_interrupted:
+            raise KeyboardInterrupt
+        return _work(block)
+    finally:
+        _is_working = False
 
 
 @dataclass(frozen=True)
@@ -77,7 +103,12 @@ class InProcesses:
 
         try:
             for key, block in tasks:
-                running[pool.submit(_do, block)] = key
+                # This may start the workers.
+                _hold_interrupts(True)
+                try:
+                    running[pool.submit(_do, block)] = key
+                finally:
+                    _hold_interrupts(False)
                 yield from collect(2 * self.workers)
             yield from collect(0)
         except BrokenProcessPool:
