@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from recwiz_tok.hf.tokenizer import BaseTokenizer
 
 _BLOCKS_A_CPU = 16
+# Enough to outlive lost workers and nodes. By default, Ray Data retries a block that kills its worker for ever.
+_RETRIES = 3
 
 
 class BatchEncoder:
@@ -42,7 +45,13 @@ class BatchEncoder:
 @contextmanager
 def ray_session(cpus: int | None = None) -> Iterator[Any]:
     """The `ray` module, connected: as it is, to the cluster in `RAY_ADDRESS`, or else to a private one started here."""
-    private = not os.environ.get("RAY_ADDRESS")
+    address = os.environ.get("RAY_ADDRESS", "")
+    if address.startswith("ray://"):
+        raise InputError(
+            "RAY_ADDRESS begins with ray://, and Ray Data does not work through Ray Client; "
+            "run this on a node of the cluster, with RAY_ADDRESS=auto, or submit it with `ray job submit`"
+        )
+    private = not address
     if private:
         # Read when Ray is imported. The second keeps every address on the loopback interface.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
@@ -56,7 +65,9 @@ def ray_session(cpus: int | None = None) -> Iterator[Any]:
         return
     if private:
         with on_loopback_only():
-            ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
+            # On a machine with TPUs, Ray would ask a cloud metadata host about them.
+            resources: dict[str, Any] = {"num_cpus": cpus, "resources": {"TPU": 0}}
+            ray.init("local", **resources, include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
     else:
         ray.init(logging_level=logging.ERROR)
     try:
@@ -92,20 +103,37 @@ class OnRay:
         self._ray = ray
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        # Ray Data logs each error with its traceback, and then raises it too.
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
     def __call__(
         self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
     ) -> Iterator[tuple[Any, Any]]:
         ray, remaining = self._ray, iter(tasks)
-        options = {"batch_size": 1, "batch_format": "pyarrow", "fn_args": (ray.put(function),)}
+        reference = ray.put(function)
         size = min(_BLOCKS_A_CPU * max(int(ray.cluster_resources().get("CPU", 1)), 1), 128)
         while wave := list(islice(remaining, size)):
-            # These pickles pass only between this run's own processes.
-            rows = [{"number": number, "task": pickle.dumps(block)} for number, (_, block) in enumerate(wave)]
-            for row in (
-                ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(_run_blocks, **options).iter_rows()
-            ):
-                if isinstance(result := pickle.loads(row["result"]), RecwizError):
+            for number, result in self._results([block for _, block in wave], reference):
+                if isinstance(result, RecwizError):
                     raise result
-                yield wave[row["number"]][0], result
+                yield wave[number][0], result
+
+    def _results(self, blocks: list[Block], reference: Any) -> Iterator[tuple[int, Any]]:
+        errors = self._ray.exceptions
+        # These pickles pass only between this run's own processes.
+        rows = [{"number": number, "task": pickle.dumps(block)} for number, block in enumerate(blocks)]
+        items = self._ray.data.from_items(rows, override_num_blocks=len(rows))
+        # Ray plans to drop max_retries in 2.64, with nothing in its place yet.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+            mapped = items.map_batches(
+                _run_blocks, batch_size=1, batch_format="pyarrow", fn_args=(reference,), max_retries=_RETRIES
+            )
+        try:
+            for row in mapped.iter_rows():
+                yield row["number"], pickle.loads(row["result"])
+        except (errors.WorkerCrashedError, errors.NodeDiedError, errors.OutOfMemoryError, errors.ObjectLostError):
+            raise RecwizError(
+                f"Ray's workers were killed {_RETRIES + 1} times on one block, perhaps for lack of memory; "
+                "run the command again to resume, or with a smaller --shard-mb"
+            ) from None
