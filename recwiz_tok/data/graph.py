@@ -49,6 +49,8 @@ class Graph:
     ) -> Graph:
         """Read a table of triples, N-Triples, or JSON: `{head: [[relation, tail]]}` or a list of triples."""
         triples = read_triples(Path(path), encoding, sheet)
+        if not triples:
+            raise InputError(f"{path} holds no triples")
         try:
             return cls.from_triples(triples, catalog, on_unknown=on_unknown)
         except InputError as error:
@@ -58,7 +60,7 @@ class Graph:
     def from_triples(
         cls, triples: Iterable[Sequence[int | str]], catalog: Catalog | None = None, *, on_unknown: str = "error"
     ) -> Graph:
-        """Heads and tails are ids if all are whole numbers, else names or DBpedia URIs. So are relations.
+        """Heads and tails are ids if all are whole numbers, else keys, names or DBpedia URIs. So are relations.
 
         Args:
             catalog: By default derived from the triples.
@@ -68,11 +70,12 @@ class Graph:
         check_choice("on_unknown", on_unknown, ("error", "skip", "extend"))
         rows = _as_texts(triples)
         nodes = sorted({node for head, _, tail in rows for node in (head, tail)})
-        by_id = all(node.isdecimal() for node in nodes)
-        if not by_id and all(map(is_number, nodes)):
-            odd = next(node for node in nodes if not node.isdecimal())
-            raise InputError(f"the entities are numbers, but {odd!r} is no id; ids are whole numbers, 0 or more")
-        entities = [Entity("", node) if by_id else Entity.named(node) for node in nodes]
+        by_id = all(map(_is_id, nodes))
+        if not by_id:
+            _check_no_ids_among_names(rows, catalog)
+        # A number among names, such as a year, is never taken for a key.
+        keys = {node for node in nodes if catalog and not is_number(node) and catalog.id_of_key(node) is not None}
+        entities = [Entity("", node) if by_id or node in keys else Entity.named(node) for node in nodes]
         if catalog is None:
             catalog = merge_catalogs([DerivedCatalog(entities)])
         ids = look_up(entities, catalog)
@@ -155,6 +158,27 @@ class Graph:
         edges = _distinct_rows(np.concatenate([self.triples, back]))
         arrays = {"edge_index": edges.T[::2], "edge_type": edges[:, 1], "item_ids": self.catalog.item_ids}
         return {name: convert(np.array(values, np.int64, order="C")) for name, values in arrays.items()}
+
+
+def _is_id(node: str) -> bool:
+    return node.isdecimal() and node.isascii()
+
+
+def _check_no_ids_among_names(rows: list[tuple[str, ...]], catalog: Catalog | None) -> None:
+    """For a graph that will be read as names, where an id would become an entity called "1001"."""
+    heads, tails = ({row[at] for row in rows} for at in (0, 2))
+    are_numbers = all(2 * sum(map(_is_like_an_id, side)) > len(side) for side in (heads, tails))
+    are_unknown_numbers = catalog and all(map(_is_id, heads)) and all(catalog.id_of(head) is None for head in heads)
+    if are_numbers or are_unknown_numbers:
+        odd = min(node for node in heads | tails if not _is_id(node))
+        raise InputError(
+            f"the entities look like ids, but {odd[:40]!r} is no id; write all of them as whole numbers, 0 or more, "
+            "or all as names"
+        )
+
+
+def _is_like_an_id(node: str) -> bool:
+    return is_number("".join(node.split()))
 
 
 def _as_texts(triples: Iterable[Sequence[Any]]) -> list[tuple[str, ...]]:

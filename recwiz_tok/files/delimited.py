@@ -20,13 +20,15 @@ _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
 _NOT_CLOSED = 'a quoted cell is not closed properly; write " as "" inside one'
 
 
-def delimited_rows(lines: Lines, delimiter: str, width: int = 0) -> Iterator[TableRow]:
+def delimited_rows(lines: Lines, delimiter: str, width: int) -> Iterator[TableRow]:
     """The rows of CSV or TSV text. After a stray quote, reading goes on from the next line.
 
-    `width` is the number of cells in a full row; by default, that of the first line.
+    `width` is the number of cells in a full row.
     """
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_BYTES))
-    width = width or next(filter(str.strip, lines), "").count(delimiter) + 1
+    first = _split(next(filter(str.strip, Lines(lines.path, lines.encoding)), ""), delimiter)
+    # A program that quotes even the header quotes all that needs it.
+    quotes_all = len(first) > 1 and all(map(_QUOTED_CELL.fullmatch, first))
     optional = delimiter in _QUOTING_OPTIONAL
     is_quoted = cache(partial(_is_quoted, Lines(lines.path, lines.encoding), delimiter, width))
     source = iter(lines)
@@ -47,7 +49,7 @@ def delimited_rows(lines: Lines, delimiter: str, width: int = 0) -> Iterator[Tab
         problem = None
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t"):
-                if '"' in taken[0] and (optional or len(taken) > 1):
+                if '"' in taken[0] and (optional or len(taken) > 1) and not quotes_all:
                     if optional and _quotes_are_text(taken, cells, delimiter, width, is_quoted):
                         break
                     if len(taken) > 1 and _takes_in_rows(taken, cells, delimiter, width):

@@ -53,6 +53,9 @@ def test_a_header_gives_the_order_of_the_columns(tmp_path, header):
         ([(n % 2, n, n + 1) for n in range(30)], "relation may be the first"),
         ([*TRIPLES, ("Soul", "studio", "NULL")], "line 7: 'NULL' stands for no value"),
         ([*IDS, (7, 1, -1)], "'-1' is no id"),
+        ([*IDS, (7, 1, "about 9")], "'about 9' is no id"),
+        ([("1 001", 0, 7), ("1 002", 0, 7)], "'1 001' is no id"),
+        ([("head", "relation", "tail")], "holds no triples"),
         ([*IDS, (7, 1, "9.78014E+12")], "lost digits"),
     ],
 )
@@ -78,6 +81,14 @@ def test_ids_that_went_through_a_float(tmp_path):
     for hole in (None, float("nan")):
         with pytest.raises(InputError, match="expected a head"):
             Graph.from_triples([("Up", "studio", hole)])
+
+
+def test_keys_and_ids_never_become_names(tmp_path):
+    catalog = Catalog.from_file(write(tmp_path, "a.csv", "sku,title\nK-1,Up\n2009,Coco\n"))
+    graph = Graph.from_triples([("K-1", "year", "2009")], catalog, on_unknown="extend")
+    assert named(graph) == [("Up", "year", "2009")]
+    with pytest.raises(InputError, match="look like ids, but 'Comedy'"):
+        Graph.from_triples([(1001.0, "genre", "Comedy")], NUMBERED, on_unknown="extend")
 
 
 def test_quotes_in_names_and_a_chosen_sheet(tmp_path):

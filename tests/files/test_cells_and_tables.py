@@ -110,6 +110,11 @@ def test_quoted_text_loses_only_the_quoting(tmp_path_factory, delimiter, quoting
     assert rows_of(tmp_path_factory.getbasetemp(), "quoted.txt", content) == rows
 
 
+def test_a_file_that_quotes_everything_may_hold_rows_in_a_cell(tmp_path):
+    rows = [["1", "Up", "pasted:\n2\tCoco\tfine"]]
+    assert rows_of(tmp_path, "a.tsv", delimited([["id", "title", "text"], *rows], "\t", quoting=csv.QUOTE_ALL)) == rows
+
+
 def test_the_whole_file_says_whether_a_cell_is_quoted(tmp_path):
     assert rows_of(tmp_path, "a.tsv", 'id\ttext\n1\t"Up"\n2\tno\n')[0] == ["1", '"Up"']
     assert rows_of(tmp_path, "a.tsv", 'id\ttext\n1\t"Up"\n2\t"no"\n')[0] == ["1", "Up"]
