@@ -25,6 +25,8 @@ class Rules:
 
     def rule(self, body: str, *, has_tokens: bool = False) -> str:
         """Its name. Lark's capitals make it one regular expression, which cannot name a token."""
+        if body.isalnum():
+            return body
         letter = "R" if self._lark and not has_tokens else "r"
         return self._names.setdefault(body, f"{letter}{len(self._names)}")
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from transformers import DynamicCache, DynamicLayer
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.answer_frame import AnswerFrame
@@ -19,7 +20,8 @@ _BY_PROBABILITY: dict[str, Any] = {
     "length_penalty": 0.0,
     "early_stopping": False,
     "renormalize_logits": False,
-    "return_dict_in_generate": False,
+    "use_cache": True,
+    "cache_implementation": None,
     **dict.fromkeys(("temperature", "top_k", "top_p", "min_p", "stop_strings", "forced_eos_token_id")),
     **dict.fromkeys(("min_length", "min_new_tokens", "max_length", "exponential_decay_length_penalty")),
     **dict.fromkeys(("repetition_penalty", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size")),
@@ -82,6 +84,8 @@ class RankingSearch:
         sequences = model.generate(
             **inputs,
             **_BY_PROBABILITY,
+            **_read_once(model, inputs, beams, grammar.end),
+            return_dict_in_generate=False,
             logits_processor=[constraint],
             num_beams=beams,
             num_return_sequences=beams,
@@ -107,3 +111,21 @@ class RankingSearch:
                 f"a prompt of {width:,} tokens and an item of {longest:,} are over the model's limit of {limit:,};"
                 f" prepare the prompts with max_length={limit - longest}"
             )
+
+
+def _read_once(model: Any, inputs: Mapping[str, torch.Tensor], beams: int, end: int) -> dict[str, Any]:
+    """The prompts' cache, copied for each beam. Most of `generate`'s work would be to read a prompt for each."""
+    heads = {key: value[:, :-1] for key, value in inputs.items()}
+    if model.config.is_encoder_decoder or not heads["attention_mask"].any(1).all():
+        return {}
+    settings = {"num_beams": 1, "num_return_sequences": 1, "length_penalty": None, "early_stopping": None}
+    output = model.generate(
+        **heads, **_BY_PROBABILITY | settings, max_new_tokens=1, pad_token_id=end, return_dict_in_generate=True
+    )
+    cache, (size, width) = output.cache, heads["input_ids"].shape
+    # A recurrent layer does not always go on from a copied state as it would from its own.
+    is_plain = type(cache) is DynamicCache and all(isinstance(layer, DynamicLayer) for layer in cache.layers)
+    if not is_plain or cache.get_seq_length() != width:
+        return {}
+    cache.reorder_cache(torch.arange(size, device=model.device).repeat_interleave(beams))
+    return {"cache": cache}

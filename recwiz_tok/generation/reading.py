@@ -127,7 +127,10 @@ class AnswerReader:
         return ranked
 
     def _meanings(self, text: str) -> list[Meaning]:
-        answer = final_part(self._without_frame(text).replace(MARK, ""))
+        text = self._without_frame(text)
+        if self.has_plain_titles and (exact := self._exact_list(text)):
+            return exact
+        answer = final_part(text.replace(MARK, ""))
         gaps, found = self._parser.find(self._parser.split(answer))
         if not found:
             return self._titles(gaps[0])
@@ -143,6 +146,16 @@ class AnswerReader:
             meanings[int(first[1])] if first else self._called_as(self._resolve(title_of(entry)))
             for entry, first in zip(entries, firsts, strict=True)
         ]
+
+    def _exact_list(self, text: str) -> list[Meaning] | None:
+        """A title on each line, as a grammar has a model write them, needs no search for a layout."""
+        meanings, written = [], self._written
+        for number, line in enumerate(text.split("\n"), 1):
+            title = line.removeprefix(f"{number}. ")
+            if (meaning := written.get(title) or written.get(name_key(title))) is None:
+                return None
+            meanings.append(meaning)
+        return meanings
 
     def _of_written_item(self, item: WrittenItem) -> Meaning:
         if item.entity_id is None:
@@ -173,9 +186,11 @@ class AnswerReader:
         layouts = [*marked, plain_lines(text, self._is_title)]
         exact = [[self._written.get(name_key(entry.text)) for entry in entries] for entries in layouts]
         best = max(exact, key=lambda meanings: len(meanings) - meanings.count(None))
-        if None not in best and len(best) == max(map(len, layouts)) > 0:
-            return [meaning or () for meaning in best]
         ids = self._linker.resolve_answer(text)
+        if not marked and len(ids) == 1 and ids[0] is not None:
+            # A sentence that opens with a title may go on to others.
+            mentioned = [mention.entity_id for mention in self._linker.find([text])[0]]
+            ids = [*mentioned] if mentioned[:1] == ids else ids
         if len(ids) == len(best) and any(best):
             return [self._called_as(id_) if own is None else own for own, id_ in zip(best, ids, strict=True)]
         # In prose, a genre or an actor is no recommendation, and takes no place.

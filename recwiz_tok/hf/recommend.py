@@ -39,6 +39,8 @@ def recommend(
 
     check_whole("k", k, 1)
     check_whole("num_beams", num_beams, k, optional=True)
+    if not isinstance(batch, Mapping):
+        raise InputError(f"batch must come from encode_dialogue or from batches(), not be a {type(batch).__name__}")
     answering = Answering.of(tok)
     inputs = _prompts(model, tok.model_inputs(batch, answering.output))
     size = len(inputs["input_ids"])

@@ -9,7 +9,7 @@ from recwiz_tok.hf.answering import Answering
 _HAS_SYSTEM = "messages and messages[0]['role'] in ['system', 'developer']"
 _ADD_SYSTEM = f"""\
 {{%- if not ({_HAS_SYSTEM}) %}}
-{{%- set messages = [{{'role': 'system', 'content': SYSTEM}}] + messages %}}
+{{%- set messages = SYSTEM + messages %}}
 {{%- endif %}}
 """
 # As `ChatWriter` does for a template that has no system role.
@@ -37,7 +37,8 @@ def served_template(answering: Answering, source: str) -> str:
     for name, value in (chat.template_options or {}).items():
         lines.append(f"{{%- if {name} is not defined %}}{{%- set {name} = {_value(value)} %}}{{%- endif %}}\n")
     if chat.system_prompt:
-        lines.append(_ADD_SYSTEM.replace("SYSTEM", _value(chat.system_prompt)))
+        system = template.adapted([{"role": "system", "content": chat.system_prompt}])
+        lines.append(_ADD_SYSTEM.replace("SYSTEM", _value(system)))
     if not template.takes_system[True]:
         lines.append(_FOLD_SYSTEM)
     return "".join(lines) + source

@@ -44,6 +44,14 @@ def test_a_servers_prompt_is_that_of_training(template, tmp_path):
         assert thinking.endswith("assistant\n")
 
 
+def test_a_template_that_takes_only_parts_gets_its_system_prompt_so(tmp_path):
+    tok = chat_tok(base=with_stock_template("smolvlm"), system_prompt=SYSTEM)
+    tok.export(tmp_path)
+    parts = [message | {"content": [{"type": "text", "text": message["content"]}]} for message in CHAT]
+    served = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(parts, add_generation_prompt=True)
+    assert served["input_ids"] == tok.encode_dialogue(CHAT)["input_ids"][0]
+
+
 def test_the_end_of_turn_stops_a_server_and_the_models_settings_stay(tmp_path):
     tok = chat_tok("token")
     model = tiny_model(tok)

@@ -91,6 +91,7 @@ def test_reasoning_and_tool_results_are_no_part_of_the_answer(tok):
         ("token", "Amélie (2001)", 1),
         ("token", '["<item_99>", "<item_3>"]', 2),
         ("title", "If you like horror, you might enjoy Amélie (2001) tonight.", 1),
+        ("title", "Up (2009) and Amélie (2001) are both good.", 2),
         ("title", "1. horror\n2. Amelie", 2),
     ],
 )

@@ -186,3 +186,15 @@ def test_intervals_against_scipy_and_with_answers_that_go_together():
     assert estimate(0 * ones, ones, np.arange(400))[2:] == pytest.approx(
         binomtest(0, 400).proportion_ci(method="wilson")
     )
+
+
+def test_gpt4_on_inspired_is_within_a_standard_error_of_the_published_recall(score, data):
+    """He et al. (2023) give these means and errors for new targets."""
+    folder, table = data / "llm-answers", data / "inspired/dbpedia_entity2id.json"
+    catalog = rw.Catalog.from_file(table, items=folder / "inspired_item_ids.json")
+    catalog.save("inspired.json")
+    rw.BaseTokenizer(catalog=catalog).prepare(folder / "inspired_rows.jsonl", examples="recommend").save("rows")
+    report = score((folder / "gpt4_inspired.jsonl").read_bytes(), "--data rows --catalog inspired.json")
+    assert (report["answers"], report["listed"], report["new"]["targets"]) == (228, 4560, 212)
+    for k, published, error in [(1, 0.062, 0.017), (5, 0.123, 0.023), (10, 0.166, 0.026)]:
+        assert abs(report["new"][f"recall@{k}"] - published) < error
