@@ -142,7 +142,8 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, bytes]]:
     """Each record with its line, from JSON lines or from one JSON list."""
     head = read_head(path, encoding).lstrip()
     if head and not looks_like_json(head):
-        raise InputError(f'{path} is not JSON; give a line such as {{"answer": ..., "targets": [...]}} for each answer')
+        start = head.splitlines()[0][:30].decode(errors="replace")
+        raise InputError(f"{path} must hold a JSON object for each answer, but begins with {start!r}")
     if head.startswith(b"["):
         yield from ((line, data) for line, data, _ in array_elements(read_document(path, encoding), path))
         return

@@ -196,5 +196,5 @@ def test_gpt4_on_inspired_is_within_a_standard_error_of_the_published_recall(sco
     rw.BaseTokenizer(catalog=catalog).prepare(folder / "inspired_rows.jsonl", examples="recommend").save("rows")
     report = score((folder / "gpt4_inspired.jsonl").read_bytes(), "--data rows --catalog inspired.json")
     assert (report["answers"], report["listed"], report["new"]["targets"]) == (228, 4560, 212)
-    for k, published, error in [(1, 0.062, 0.017), (5, 0.123, 0.023), (10, 0.166, 0.026)]:
+    for k, published, error in [(1, 0.062, 0.0166), (5, 0.123, 0.0227), (10, 0.166, 0.0257)]:
         assert abs(report["new"][f"recall@{k}"] - published) < error
