@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from recwiz_tok.data.item_styles import Items as Items
     from recwiz_tok.data.markup import escape as escape
     from recwiz_tok.data.sample import sample_folder as sample_folder
+    from recwiz_tok.data.semantic_ids import semantic_ids as semantic_ids
     from recwiz_tok.errors import InputError as InputError
     from recwiz_tok.errors import RecwizError as RecwizError
     from recwiz_tok.errors import StoreError as StoreError
     from recwiz_tok.errors import UnknownEntityWarning as UnknownEntityWarning
     from recwiz_tok.generation.processor import CatalogLogitsProcessor as CatalogLogitsProcessor
+    from recwiz_tok.hf.embeddings import init_embeddings as init_embeddings
     from recwiz_tok.hf.grammar import grammar as grammar
     from recwiz_tok.hf.recommend import recommend as recommend
     from recwiz_tok.hf.reward import reward as reward
@@ -59,6 +61,8 @@ _MODULES = {
     "readers": ["read_corpora", "read_corpus", "write_corpus"],
     "recipes": ["Recipe", "Source"],
     "data.sample": ["sample_folder"],
+    "data.semantic_ids": ["semantic_ids"],
+    "hf.embeddings": ["init_embeddings"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 # The processor needs torch, which `import *` must not.

@@ -102,7 +102,7 @@ def _mark_by_name(tokens: list[Token], ids: Sequence[int], engine: Engine) -> No
 
 def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
     engine, outputs = pipeline.engine, data.outputs
-    if data.made_by != engine.fingerprint:
+    if data.made_by not in engine.fingerprints():
         raise InputError("these examples were made with another catalogue or vocabulary; give their own tokenizer")
     row, cuts = flatten(data[index]), data.truncated(index)
     entities = [i for key in row if outputs[key].role == "entities" for i in row[key] if i != outputs[key].pad]

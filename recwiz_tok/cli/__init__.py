@@ -19,6 +19,7 @@ COMMANDS = {
     "inspect": "show the tokens that a model will see",
     "score": "score a model's answers against their targets",
     "vocab": "train, convert and edit vocabularies",
+    "update": "load a new catalogue into a saved tokenizer",
 }
 
 

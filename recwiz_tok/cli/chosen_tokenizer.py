@@ -59,8 +59,9 @@ class ChosenTokenizer:
             raise InputError("choose a --recipe, or give a --tokenizer")
         options = _given(args, _RECIPE_OPTIONS)
         if args.recipe:
-            options.pop("words", None)
-            declare(args.recipe, options)
+            # Every recipe takes these, and they can be checked only against the catalogue.
+            options = {name: value for name, value in options.items() if name not in ("words", "items", "codes")}
+            declare(args.recipe, options, Catalog())
         for name in options:
             raise InputError(
                 f"--{name.replace('_', '-')} does not apply to {args.recipe or 'a tokenizer with no --recipe'}"

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from typing import Any
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
@@ -40,7 +41,11 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         )
     group = parser.add_argument_group("catalogue")
     group.add_argument("--catalog", metavar="FILE", help="entity ids and names; by default derived from the dialogues")
-    group.add_argument("--catalog-items", metavar="FILE", help="a JSON list of the ids that can be recommended")
+    add_catalog_arguments(group)
+
+
+def add_catalog_arguments(group: Any) -> None:
+    group.add_argument("--catalog-items", metavar="FILE", help="a JSON list of the ids or keys that can be recommended")
     group.add_argument("--catalog-encoding", metavar="NAME", help="if it differs from --encoding")
     group.add_argument("--catalog-sheet", metavar="NAME", help="its sheet, in a workbook")
     for field in _CATALOG_COLUMNS:

@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
     options = read_options(args)
     paths = expand_sources([*args.train, *args.files], options)
-    corpora = dict(zip(map(str, paths), read_corpora(paths, catalog=read_catalog(args), options=options), strict=True))
+    read = read_corpora(paths, catalog=read_catalog(args), options=options, allow_unknown=True)
+    corpora = dict(zip(map(str, paths), read, strict=True))
     report = audit(corpora, list(map(str, expand_sources(args.train, options))))
     if args.html:
         train = [corpora[name] for name in report["train"]]

@@ -31,9 +31,13 @@ def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-length", action="append", default=[], metavar="[NAME=]N", help="the limit in tokens, for all or one")
     add("--max-entities", type=int, metavar="N", help="keep the latest N mentions")
     add("--link", action="store_const", const=True, help="also find the catalogue's entities in unmarked text")
-    add("--on-unknown", choices=("warn", "error"), help="for a mention outside the catalogue (default: count it)")
+    add(
+        "--on-unknown",
+        choices=("warn", "ignore", "error"),
+        help="for a mention outside the catalogue; by default it is counted, and the command stops if most are",
+    )
     add("--items", choices=STYLES, help="how items are written")
-    add("--codes", metavar="FILE", help="semantic ids: a JSON table of entity id to tokens")
+    add("--codes", metavar="FILE", help="semantic ids: a JSON table of key or entity id to tokens")
     add("--words", metavar="FILE", help="a JSON word table; by default the training split's words")
     add("--concepts", metavar="FILE", help="KGSF's JSON table of word to concept id")
     add("--system-prompt", metavar="TEXT", help="for chat recipes, where a dialogue has none")

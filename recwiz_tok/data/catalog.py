@@ -70,7 +70,7 @@ class Catalog(EntityTable):
         cls,
         path: str | os.PathLike[str],
         *,
-        items: str | os.PathLike[str] | None = None,
+        items: Iterable[int | str] | str | os.PathLike[str] | None = None,
         encoding: str = "utf-8",
         sheet: str | None = None,
         id_column: str | None = None,
@@ -79,18 +79,23 @@ class Catalog(EntityTable):
     ) -> Catalog:
         """Read `entity2id.json`, `id2entity.json`, a name on each line, a table, or what `save` wrote.
 
-        Ids that are small whole numbers are kept. `items` names a JSON list of the ids or keys that can be recommended.
+        Ids that are small whole numbers are kept. `items` lists the ids or keys that can be recommended, or names a
+        JSON file that does.
         """
         from recwiz_tok.data.catalog_files import catalog_arguments
 
         columns = {"id": id_column, "name": name_column, "aliases": aliases_column}
         arguments = catalog_arguments(Path(path), encoding, sheet, columns)
+        where = str(path)
+        if isinstance(items, str | os.PathLike):
+            where += f" with {items}"
+            items = parse_json(read_document(Path(items), encoding), Path(items), list[int | str])
         if items is not None:
-            arguments["items"] = parse_json(read_document(Path(items), encoding), Path(items), list[int | str])
+            arguments["items"] = items
         try:
             return cls(**arguments)
         except (InputError, OverflowError) as error:
-            raise InputError(f"{path}{'' if items is None else f' with {items}'}: {error}") from None
+            raise InputError(f"{where}: {error}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything as one JSON file, for `from_file`."""
@@ -119,10 +124,10 @@ class Catalog(EntityTable):
         New entities are added. A renamed one keeps its old name as an alias. An item that is no longer listed is
         retired, and a retired one that is listed again comes back.
         """
-        return Catalog(**merged(self, newer if isinstance(newer, Catalog) else Catalog.from_file(newer), replaces=True))
+        return Catalog(**merged(self, as_catalog(newer), replaces=True))
 
     def continued_by(self, newer: Catalog) -> Catalog:
-        """`newer` itself if each id of this catalogue means the same there; else what `update` makes of it."""
+        """`newer` itself if it was made from this catalogue; else what `update` makes of it."""
         return newer if newer is self or continues(self, newer) else self.update(newer)
 
     def changes(self, newer: Catalog) -> Changes:
@@ -177,6 +182,13 @@ class Catalog(EntityTable):
     def __repr__(self) -> str:
         retired = f", {len(self.retired):,} retired" if len(self.retired) else ""
         return f"Catalog({len(self):,} entities, {len(self.item_ids):,} items{retired}, pad id {self.pad_id})"
+
+
+def as_catalog(catalog: Catalog | str | os.PathLike[str]) -> Catalog:
+    """A catalogue that is given as itself or as its file."""
+    if not isinstance(catalog, Catalog | str | os.PathLike):
+        raise InputError("a catalogue is a Catalog or a path; Catalog.from_tables makes one from a dictionary")
+    return catalog if isinstance(catalog, Catalog) else Catalog.from_file(catalog)
 
 
 def _restore(arguments: dict[str, Any]) -> Catalog:

@@ -55,7 +55,11 @@ class KeyEvidence:
         if self._are_firm or not (counts_rows or shared >= _MANY):
             return None
         differing = len(self._differing)
-        moved = sum(name in theirs.entity2id for _, name in self._differing)
+        their_names = (theirs.names[theirs.row_of_key[key]] for key, _ in self._differing)
+        moved = max(
+            sum(name in theirs.entity2id for _, name in self._differing),
+            sum(name in ours.entity2id for name in their_names),
+        )
         are_shifted = moved >= 3 and 2 * moved > differing and (counts_rows or moved > shared - differing)
         if are_shifted or 10 * (shared - differing) < shared:
             key, name = self._differing[0]

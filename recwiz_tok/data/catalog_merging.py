@@ -1,7 +1,7 @@
 """One catalogue merged into another, so that no id moves: the arguments of the result, and what changed."""
 
 import operator
-from itertools import compress, count
+from itertools import compress, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,18 +34,14 @@ def changes_between(old: EntityTable, new: EntityTable) -> Changes:
 
 
 def continues(old: EntityTable, new: EntityTable) -> bool:
-    """Whether each id of `old` means the same in `new`, as it does after `update` and `extend`."""
-    if new.pad_id != old.pad_id or not np.isin(old.ids, new.ids).all():
+    """Whether `update` and `extend` made `new` of `old`."""
+    steps = len(new.history) - len(old.history)
+    if steps < 1 or new.history[:-steps] != old.history or new.pad_id != old.pad_id:
         return False
-    if len(added := new.ids[~np.isin(new.ids, old.ids)]) and added.min() < old.ids.max(initial=-1):
+    ids, names = next(islice(new.versions(), steps, None))
+    if not np.array_equal(ids, old.ids) or names != old.names or not new.was_ever_item(old.ever_item_ids).all():
         return False
-    rows = new.rows(old.ids)
-    if old.keys:
-        keys = _pick(new.keys or [None] * len(new), rows)
-        if any(old.keys[row] for row in _differing(old.keys, keys)):
-            return False
-    renamed = _differing(old.names, _pick(new.names, rows))
-    return all(old.names[row] in new.aliases.get(old.ids[row], ()) for row in renamed)
+    return not old.keys or not any(old.keys[row] for row in _differing(old.keys, new.keys or [None] * len(old)))
 
 
 def _pick(values: list[Any], rows: Array) -> list[Any]:

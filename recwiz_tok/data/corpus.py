@@ -18,6 +18,7 @@ from recwiz_tok.data.dialogue import Dialogue, Mention, Turn
 from recwiz_tok.data.feedback import NO_FEEDBACK, UNKNOWN_ITEM, FeedbackTable, feedback_note
 from recwiz_tok.data.messages import speech_of
 from recwiz_tok.data.roles import ROLES
+from recwiz_tok.data.unknown import AMBIGUOUS, NOT_ITEMS, ambiguous_among, check_mostly_known
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.limits import MAX_TURNS
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners, ranges
@@ -291,25 +292,34 @@ class Corpus:
         """The same dialogues with `catalog`'s ids. Mentions that it lacks stay as text, counted in `unknown`."""
         if catalog is self.catalog:
             return self
-        moved = self.with_ids(self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name)
+        moved = self.with_ids(
+            self.catalog.translate(self.entity_ids, catalog), catalog, self.catalog.name, self.is_item
+        )
         if not len(self.feedback.ids):
             return moved
         feedback = self.feedback._replace(ids=self.catalog.translate(self.feedback.ids, catalog))
         lost = Counter(feedback_note(kind, UNKNOWN_ITEM) for kind in feedback.kinds[feedback.ids < 0].tolist())
-        return replace(moved, feedback=feedback.take(feedback.ids >= 0).distinct(), notes=self.notes + lost)
+        return replace(moved, feedback=feedback.take(feedback.ids >= 0).distinct(), notes=moved.notes + lost)
 
-    def with_ids(self, ids: Array, catalog: Catalog, old_name: Callable[[int], str]) -> Corpus:
+    def with_ids(self, ids: Array, catalog: Catalog, old_name: Callable[[int], str], is_item: Array) -> Corpus:
         """With a new id for each mention. One of -1 drops the mention, and counts it in `unknown` by its old name."""
         known = ids >= 0
         columns = self._mention_columns(known)
         columns["entity_ids"] = ids[known]
+        unknown = Counter(map(old_name, self.entity_ids[~known].tolist()))
+        notes = {AMBIGUOUS: ambiguous_among(unknown, catalog), NOT_ITEMS: int(np.count_nonzero(~known & ~is_item))}
         return replace(
             self,
             catalog=catalog,
+            notes=self.notes + Counter(notes),
             mention_offsets=offsets_of(known)[self.mention_offsets],
-            unknown=self.unknown + Counter(map(old_name, self.entity_ids[~known].tolist())),
+            unknown=self.unknown + unknown,
             **columns,
         )
+
+    def check_mostly_known(self, where: str, way_on: str) -> None:
+        if self.unknown:
+            check_mostly_known(where, int(self.is_item.sum()), self.unknown, self.notes, self.catalog, way_on)
 
     def __len__(self) -> int:
         return len(self.dialogue_ids)

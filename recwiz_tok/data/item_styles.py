@@ -1,22 +1,22 @@
 """How a recipe writes an item for the model: as a title, a marked title, one token, or a semantic-id code."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from functools import cached_property
-from typing import Any
+from itertools import chain
+
+import numpy as np
 
 from recwiz_tok.checks import Declaration, check_choice
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.data.keys import as_entity_id
+from recwiz_tok.data.item_codes import Code, Codebooks
 from recwiz_tok.errors import InputError
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes", "unknown")
-_CODE_TOKEN = re.compile(r"<\S+>|\[\S+\]")
 _YEAR = re.compile(r"\(\d{4}\)")
 
 
-class Items(Declaration, frozen=True):
+class Items(Declaration, frozen=True, dict=True):
     """`text` keeps the speaker's words, `title` writes the catalogue's name, `bare` that name without its year."""
 
     style: str = "text"
@@ -27,6 +27,10 @@ class Items(Declaration, frozen=True):
     codes: dict[int, tuple[str, ...]] = {}  # noqa: RUF012 - msgspec copies it
     # For `unknown`, and for the items whose tokens a closed word table lacks. `from_recipe` fills it in.
     unknown_token: str | None = None
+    # What `semantic_ids` fitted, from which new items get their codes.
+    codebooks: Codebooks | None = None
+    # By id, the title by which a model knows an item that was renamed since. `with_catalog` fills it in.
+    titles: dict[int, str] = {}  # noqa: RUF012
 
     def __post_init__(self) -> None:
         check_choice("items", self.style, STYLES)
@@ -36,25 +40,22 @@ class Items(Declaration, frozen=True):
         if not re.search(r"\{[^{}]*\}", self.token) or not all(self.markers):
             raise InputError("an item's token needs a {} for its number, and its markers must not be empty")
 
+    @cached_property
+    def _code_tokens(self) -> dict[str, None]:
+        """In an order that no later item changes."""
+        used = (token for entity_id in sorted(self.codes) for token in self.codes[entity_id])
+        return dict.fromkeys(chain(self.codebooks.tokens() if self.codebooks else (), used))
 
-def distinct_codes(codes: Mapping[Any, Any]) -> dict[int, tuple[str, ...]]:
-    """Semantic ids in which none is another's equal or beginning: those that were get one more token."""
-    sharing: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for key, code in codes.items():
-        parts = list(map(str, code.tolist() if hasattr(code, "tolist") else code)) if hasattr(code, "__iter__") else []
-        tokens = [f"<{chr(ord('a') + place)}_{part}>" if part.isdecimal() else part for place, part in enumerate(parts)]
-        # A token that is an ordinary string would also be split out of everyone's words.
-        if isinstance(code, str) or not tokens or not all(map(_CODE_TOKEN.fullmatch, tokens)):
-            raise InputError(
-                f"the code of entity {key} must be a list of numbers or of tokens like <a_1>, not {code!r}"
-            )
-        sharing[tuple(tokens)].append(as_entity_id(key))
-    beginnings = {code[:length] for code in sharing for length in range(1, len(code))}
-    return {
-        entity_id: code if len(ids) == 1 and code not in beginnings else (*code, f"<same_{number}>")
-        for code, ids in sharing.items()
-        for number, entity_id in enumerate(sorted(ids))
-    }
+    @cached_property
+    def _token_pattern(self) -> re.Pattern[str]:
+        return re.compile(r"\S+".join(map(re.escape, re.split(r"\{[^{}]*\}", self.token))))
+
+    def code_tokens(self) -> list[str]:
+        return list(self._code_tokens)
+
+    def is_own_token(self, token: str) -> bool:
+        """Whether an added token is an item's, or part of a code."""
+        return token in self._code_tokens or (self.style == "token" and bool(self._token_pattern.fullmatch(token)))
 
 
 class ItemWriter:
@@ -67,37 +68,49 @@ class ItemWriter:
         self.writes_tokens = items.style in ("token", "codes", "unknown")
 
     @cached_property
-    def tokens(self) -> dict[int, tuple[str, ...]]:
-        """For each item that has special tokens of its own, those."""
-        table, wanted = self._table, self._wanted_tokens()
+    def tokens(self) -> dict[int, Code]:
+        """For each item that has tokens of its own, those. Retired items are among them."""
+        ids, table = self._catalog.ever_item_ids.tolist(), self._table
+        if self.items.style == "codes" and (missing := [i for i in ids if i not in self.items.codes]):
+            raise InputError(f"codes= has no code for {len(missing):,} items, the first being id {missing[0]}")
+        wanted = self._tokens_of(ids)
         return wanted if table is None else {i: own for i, own in wanted.items() if all(t in table for t in own)}
 
-    def _wanted_tokens(self) -> dict[int, tuple[str, ...]]:
-        ids = self._catalog.item_ids.tolist()
-        if self.items.style == "codes":
-            if missing := [entity_id for entity_id in ids if entity_id not in self.items.codes]:
-                raise InputError(f"codes= has no code for {len(missing):,} items, the first being id {missing[0]}")
-            return {entity_id: self.items.codes[entity_id] for entity_id in ids}
+    @property
+    def tokens_of_all(self) -> dict[int, Code]:
+        """Also for the entities that are not items, whose tokens are held in reserve."""
+        return self._tokens_of(np.sort(self._catalog.ids).tolist())
+
+    def _tokens_of(self, ids: list[int]) -> dict[int, Code]:
         if self.items.style != "token":
-            return {}
-        outside = {i: key for key, i in self._catalog.outside_ids.get(self.items.numbered_by or "", {}).items()}
+            return {i: self.items.codes[i] for i in ids if i in self.items.codes}
+        outside = (
+            {i: key for key, i in self._catalog.outside_ids.get(self.items.numbered_by, {}).items()}
+            if self.items.numbered_by
+            else {}
+        )
         return {i: (self.items.token.format(outside.get(i, f"id{i}") if outside else i),) for i in ids}
 
-    def special_tokens(self) -> list[str]:
-        """What a tokenizer must have as single tokens."""
+    def own_tokens(self, *, reserves: bool) -> list[str]:
+        """What a tokenizer must have as single tokens.
+
+        With `reserves`, every entity has its place, so that no token's id depends on which entities are items.
+        """
         if self.items.style == "marked":
             return list(self.items.markers)
-        return list(dict.fromkeys(token for code in self.tokens.values() for token in code))
+        if self.items.style == "codes":
+            return self.items.code_tokens() if self.tokens else []
+        return [token for (token,) in (self.tokens_of_all if reserves else self.tokens).values()]
 
     @cached_property
     def item_set(self) -> frozenset[int]:
-        return frozenset(self._catalog.item_ids.tolist())
+        return frozenset(self._catalog.ever_item_ids.tolist())
 
     def spelling(self, entity_id: int) -> str:
         """An item's written form, without markers."""
         if self.writes_tokens:
             return "".join(self.tokens.get(entity_id, ())) or self.items.unknown_token or ""
-        name = self._catalog.id2entity[entity_id]
+        name = self.items.titles.get(entity_id) or self._catalog.id2entity[entity_id]
         return name[:-6].rstrip() or name if self.items.style == "bare" and _YEAR.fullmatch(name[-6:]) else name
 
     def markup(self, item: int) -> str:

@@ -11,11 +11,14 @@ from recwiz_tok.data.entity_table import EntityTable
 _YEAR = r"(?:18|19|20)\d\d"
 _BRACKET = re.compile(rf"(.+?) ?\(({_YEAR})? ?([^()]*)\)")
 _LATE_ARTICLE = re.compile(r"(.+), (the|an?|l[ea]s?|el|il|der|die|das)")
+_APOSTROPHE = re.compile("['’]")
 _NOT_WORDS = re.compile(r"[\W_]+")
 
 
 class _Title(NamedTuple):
+    # Without case, accents and punctuation; and with its punctuation.
     words: str
+    written: str
     year: int | None
     # The last word of an encyclopaedia's note, such as "film" or "novel".
     kind: str
@@ -28,8 +31,10 @@ def _parsed(name: str) -> _Title:
     if late := _LATE_ARTICLE.fullmatch(title):
         title = f"{late[2]} {late[1]}"
     letters = "".join(c for c in unicodedata.normalize("NFKD", title) if not "\u0300" <= c <= "\u036f")
-    words = _NOT_WORDS.sub("", letters.replace("&", "and")) or title
-    return _Title(words, int(year) if year else None, note.rpartition(" ")[2])
+    words = _NOT_WORDS.sub(" ", _APOSTROPHE.sub("", letters).replace("&", " and ")).strip() or title
+    # A work that is yet to come is not the one that people talk of.
+    kind = note if note.startswith("upcoming") else note.rpartition(" ")[2]
+    return _Title(words, title, int(year) if year else None, kind)
 
 
 class TitleIndex:
@@ -60,7 +65,7 @@ class TitleIndex:
         found, is_sure = self._best(title)
         if found is None or is_sure or source is None:
             return found
-        rivals = (other for _, other in source.entries[title.words] if other.year != title.year)
+        rivals = (other for _, other in source.entries[title.words] if other.year not in (title.year, None))
         return None if any(self._best(rival)[0] == found for rival in rivals) else found
 
     def _best(self, title: _Title) -> tuple[int | None, bool]:
@@ -72,6 +77,7 @@ class TitleIndex:
             return _only([i for i, _ in dated]), True
         if self.usual_kind is None or (title.kind and title.kind != self.usual_kind):
             return None, False
+        entries = [(i, own) for i, own in entries if own.written == title.written] or entries
         works = [(i, own) for i, own in entries if own.kind == kind]
         bare = [i for i, own in entries if not own.kind and not own.year]
         if not title.year:

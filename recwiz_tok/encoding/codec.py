@@ -8,6 +8,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from recwiz_tok.caches import Once
+from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.backends import giga
 from recwiz_tok.encoding.backends.base import Encoder
 from recwiz_tok.encoding.backends.by_word import WordEncoder
@@ -26,8 +27,8 @@ class Codec:
     # A composite inside another replaces the markers itself.
     is_composite = False
 
-    def __init__(self, definition: str | bytes, chat_template: str | None) -> None:
-        self._definition, self._chat_template = definition, chat_template or ""
+    def __init__(self, definition: str | bytes, chat_template: str | None, items: Items) -> None:
+        self._definition, self._chat_template, self._items = definition, chat_template or "", items
         self.cuts_before = lru_cache(64)(lambda text: self.has_tokenizer_json and self.config.cuts_before(text))
         self.cuts_around = lru_cache(64)(lambda text: self.has_tokenizer_json and self.config.cuts_around(text))
         # What fields build from this tokenizer, such as a compiled chat template.
@@ -48,7 +49,10 @@ class Codec:
     @cached_property
     def controls(self) -> Controls:
         added, template = self.config.added.items(), self._chat_template
-        tokens = [text for text, token in added if token.special or (text.strip() and text in template)]
+        is_item = self._items.is_own_token
+        tokens = [
+            text for text, token in added if token.special or is_item(text) or (text.strip() and text in template)
+        ]
         return Controls(tokens, self.config.normalize)
 
     @property
@@ -109,14 +113,15 @@ class OwnCallCodec(Codec):
 
     has_tokenizer_json = False
 
-    def __init__(self, tokenizer: Any, inside: Sequence[Codec] = ()) -> None:
-        super().__init__("", None)
+    def __init__(self, tokenizer: Any, items: Items, inside: Sequence[Codec] = ()) -> None:
+        super().__init__("", None, items)
         self._decoder = self._tokenizer = tokenizer
         self._inside, self.is_composite = inside, bool(inside)
 
     @cached_property
     def controls(self) -> Controls:
-        special = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
+        added = self._tokenizer.added_tokens_decoder.values()
+        special = [token.content for token in added if token.special or self._items.is_own_token(token.content)]
         # Its own normalising cannot be seen, so this assumes the most that tokenizers usually do.
         return Controls(
             {*special, *self._tokenizer.all_special_tokens}, lambda text: unicodedata.normalize("NFKC", text).lower()

@@ -12,9 +12,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -70,7 +70,11 @@ class Engine:
         self.parts: dict[Any, tuple[Any, Any]] = dict(earlier.parts) if earlier else {}
         # A tokenizer with code of its own has no definition to compare, so its codec is always new.
         codecs = [
-            self._part(number, (own.definition or object(), own.settings.template_texts), own.codec)
+            self._part(
+                number,
+                (own.definition or object(), own.settings.template_texts, spec.items),
+                partial(own.codec, spec.items),
+            )
             for number, own in enumerate(spec.streams)
         ]
         self.streams = [Stream(n, own.settings, codecs[n]) for n, own in enumerate(spec.streams)]
@@ -99,10 +103,14 @@ class Engine:
     @cached_property
     def fingerprint(self) -> str:
         """Of the catalogue and the start of each vocabulary, which is enough to catch a mix-up."""
+        return next(self.fingerprints())
+
+    def fingerprints(self) -> Iterator[str]:
+        """Its own, then those that it had before each change of its catalogue. Data made then is still good."""
         codecs = [stream.codec for stream in self.streams if stream.codec.has_tokenizer_json]
         starts = [b"".join(codec.config.raw("vocab")[:20_000].split())[:4000] for codec in codecs]
-        names = "".join(self.catalog.names).encode(errors="replace")
-        return xxhash.xxh3_64_hexdigest(b"".join([self.catalog.ids.tobytes(), names, *starts]))
+        for ids, names in self.catalog.versions():
+            yield xxhash.xxh3_64_hexdigest(b"".join([ids.tobytes(), "".join(names).encode(errors="replace"), *starts]))
 
     def run(
         self, texts: Sequence[str], where: Where = ROW, *, spans: bool = False, linked: bool = False

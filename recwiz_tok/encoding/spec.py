@@ -52,10 +52,10 @@ class StreamSpec(NamedTuple):
     # For a composite, all that it wraps. `tokenizer` is then the first of those.
     inside: tuple[StreamSpec, ...] = ()
 
-    def codec(self) -> Codec:
+    def codec(self, items: Items) -> Codec:
         if self.definition is None:
-            return OwnCallCodec(self.tokenizer, [stream.codec() for stream in self.inside])
-        return Codec(self.definition, self.settings.template_texts)
+            return OwnCallCodec(self.tokenizer, items, [stream.codec(items) for stream in self.inside])
+        return Codec(self.definition, self.settings.template_texts, items)
 
 
 class EngineSpec(NamedTuple):

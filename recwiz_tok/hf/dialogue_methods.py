@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from recwiz_tok.audit.tokens import View, view_of, view_of_text
 from recwiz_tok.compat.transformers import encoding_of
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.dialogue import Dialogue, Turn
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf.forwarding import Forwarding
@@ -42,7 +43,10 @@ class DialogueMethods(Forwarding):
                 a call's options for truncation, padding, `max_entities` and `return_entity_spans`.
         """
         pipeline = self.pipeline(**options)
-        return Prepared.of(pipeline.run(pipeline.source_of(dialogues)))
+        source = pipeline.source_of(dialogues)
+        if isinstance(source, Corpus) and pipeline.engine.spec.options.on_unknown != "ignore":
+            source.check_mostly_known("the dialogues", "on_unknown='ignore'")
+        return Prepared.of(pipeline.run(source))
 
     def encode_dialogue(
         self, dialogue: Any, *, tools: Any = None, return_tensors: str | None = None, **options: Any

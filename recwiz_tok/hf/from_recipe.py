@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
-from tokenizers import AddedToken
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.item_styles import Items, ItemWriter
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.model_text import write_items
+from recwiz_tok.hf.item_tokens import with_item_tokens
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.recipes import Recipe, Source
 from recwiz_tok.vocab.loading import load_tokenizer
@@ -64,19 +64,16 @@ def fitted_recipe(
         raise InputError(f"words= does not apply: {recipe.name} builds no word-level tokenizer here")
     sources = [replace(s, closed=b and is_table(words)) for s, b in zip(recipe.tokenizers, builds_words, strict=True)]
 
-    tokenizers, item_tokens = Tokenizers(), ItemWriter(recipe.items, catalog).special_tokens()
+    tokenizers = Tokenizers()
     tokenizers.given_names = tuple(source.name for source in sources if source.name)
     needs_unknown = recipe.items.style == "unknown"
     for source, own in zip(sources, chosen, strict=True):
         tokenizer = _default(recipe, source, catalog, corpora, words) if own is None else load_tokenizer(own)
-        tokens = list(filter(tokenizer.get_vocab().__contains__, item_tokens)) if source.closed else item_tokens
-        if len(tokens) < len(item_tokens) and (recipe.items.style == "marked" or len(sources) > 1):
-            raise InputError(f"the word table lacks the tokens that items={recipe.items.style!r} writes")
         needs_unknown |= source.closed and recipe.items.style in ("token", "codes")
-        _fit(tokenizer, source, tokens)
+        _fit(tokenizer, source)
         tokenizers.append(tokenizer)
     items = _with_unknown_token(recipe.items, tokenizers) if needs_unknown else recipe.items
-    return replace(recipe, tokenizers=tuple(sources), items=items), tokenizers
+    return with_item_tokens(replace(recipe, tokenizers=tuple(sources), items=items), catalog, tokenizers), tokenizers
 
 
 def _with_unknown_token(items: Items, tokenizers: Tokenizers) -> Items:
@@ -86,16 +83,12 @@ def _with_unknown_token(items: Items, tokenizers: Tokenizers) -> Items:
     return replace(items, unknown_token=tokenizers[0].unk_token)
 
 
-def _fit(tokenizer: Any, source: Source, item_tokens: list[str]) -> None:
+def _fit(tokenizer: Any, source: Source) -> None:
     tokenizer.split_special_tokens = False
     if tokenizer.pad_token is None and (pad := source.pad_token or tokenizer.eos_token):
         tokenizer.add_special_tokens({"pad_token": pad})
     if not source.closed and (missing := [t for t in source.special_tokens if t not in tokenizer.all_special_tokens]):
         tokenizer.add_special_tokens({"extra_special_tokens": missing}, replace_extra_special_tokens=False)
-    # Not listed among `all_special_tokens`, which transformers walks on every decode.
-    tokenizer.add_tokens(
-        [AddedToken(token, special=True, normalized=False) for token in item_tokens], special_tokens=True
-    )
     tokenizer.truncation_side, tokenizer.padding_side = source.truncation_side, source.padding_side
     if source.max_length:
         tokenizer.model_max_length = source.max_length

@@ -7,6 +7,7 @@ from typing import Any
 
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.data import sample
+from recwiz_tok.data.catalog import as_catalog
 from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS
 from recwiz_tok.errors import InputError, StoreError
@@ -16,6 +17,7 @@ from recwiz_tok.files.text import read_document
 from recwiz_tok.files.versioned import decode
 from recwiz_tok.hf import wrapped_options
 from recwiz_tok.hf.forwarding import is_setting
+from recwiz_tok.hf.item_tokens import follow_assigned_catalog, follow_catalog, make_ordinary
 from recwiz_tok.hf.restored import Restored
 from recwiz_tok.hf.wrapped import Tokenizers, constructor_parameters, wrapped_in
 from recwiz_tok.hf.wrapped_files import load_wrapped
@@ -105,8 +107,12 @@ def _load(
     if new_table := any(given.get(name) is not None for name in _TABLES):
         kwargs = {name: value for name, value in kwargs.items() if name not in (*_TABLES, "pad_entity_id")}
 
-    restored, templates = Restored(), None
+    restored, templates, update = Restored(), None, None
     if manifest and parts:
+        saved_catalog = parts.catalog()
+        if given.get("catalog") is not None:
+            update = as_catalog(given["catalog"]), given.pop("codes", None), given.pop("embeddings", None)
+            given["catalog"] = saved_catalog.continued_by(update[0])
         if manifest.tokenizer_class != saved.BASE_CLASS and cls.__qualname__ != manifest.tokenizer_class[1]:
             try:
                 cls = find_class(manifest.tokenizer_class, cls, trusted=trusted)
@@ -120,7 +126,7 @@ def _load(
         parameters = inspect.signature(cls.__init__).parameters
         own = (parameters.keys() | kwargs.keys()) - {*_TABLES, "pad_entity_id", *DEFAULT_OPTIONS}
         restored = Restored(
-            None if new_table else parts.catalog(),
+            None if new_table else saved_catalog,
             () if parts.kwargs_edited else tuple(map(kwargs.get, _TABLES[:2])),
             tokenizers,
             any(name in own and value != kwargs.get(name) for name, value in given.items()),
@@ -144,6 +150,12 @@ def _load(
         raise StoreError(f"{path} cannot be used: {error}") from error
     if manifest and parts and not parts.kwargs_edited and not restored.prefers_given:
         _reapply(tokenizer, manifest, given)
+    if update:
+        follow_catalog(tokenizer, saved_catalog, *update)
+    elif parts and tokenizer.catalog is not saved_catalog:
+        follow_assigned_catalog(tokenizer, saved_catalog)
+    for wrapped in wrapped_in(tokenizer) if tokenizer.recipe else ():
+        make_ordinary(wrapped, tokenizer.recipe.items)
     if templates:
         tokenizer.chat_template = templates
     wrapped_options.apply_options(tokenizer, for_wrapped)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from recwiz_tok.compat.transformers import backend_of
-from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog, as_catalog
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.hf.python_parts import lend_python_parts, python_parts
 from recwiz_tok.hf.wrapped import Tokenizers
@@ -60,6 +60,5 @@ def catalog_from(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | Non
             unchanged or (entity2id == catalog.entity2id and id2entity in (None, catalog.id2entity))
         ):
             return Catalog.from_tables(entity2id, id2entity, pad_id)
-    elif not isinstance(catalog, Catalog):
-        catalog = Catalog.from_file(catalog)
+    catalog = as_catalog(catalog)
     return catalog if pad_id in (None, catalog.pad_id) else catalog.replace(pad_id=pad_id)

@@ -14,6 +14,7 @@ import msgspec
 
 from recwiz_tok.checks import check_names
 from recwiz_tok.compat import transformers as compat
+from recwiz_tok.data.catalog_saved import saved_json
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
 from recwiz_tok.files.atomic import locked, remove, staged, write_bytes, writing
@@ -102,7 +103,7 @@ def _save_parts(owner: Forwarding, root: Path, stem: str) -> saved.TokenizerMani
         (parts / saved.KWARGS).write_bytes(_kwargs_json(kwargs))
         integer_keys = list(_integer_keys(kwargs, []))
         wrapped = [save_wrapped(t, spec.streams[n], parts / str(n)) for n, t in enumerate(state.wrapped)]
-        (parts / saved.CATALOG).write_bytes(msgspec.json.encode(owner.catalog.to_dict()))
+        (parts / saved.CATALOG).write_bytes(saved_json(owner.catalog))
         if owner.recipe:
             (parts / saved.RECIPE).write_bytes(msgspec.json.encode(owner.recipe))
         digests = _digests(parts)

@@ -99,7 +99,6 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
             words: A word table to use instead. It is closed: nothing is added to it.
             options: `items=` or `codes=`, the recipe's own options, and the constructor's.
         """
-        declared = declare(recipe, options)
         tables = [options.pop(name, None) for name in ("entity2id", "id2entity")]
         pad_id = options.pop("pad_entity_id", None)
         is_given = catalog is not None or tables != [None, None]
@@ -110,7 +109,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
             if any(part.catalog != parts[0].catalog for part in parts):
                 raise InputError("these corpora have different catalogues; say which to use with catalog=")
             catalog, corpora = catalog_from(None, None, parts[0].catalog, pad_id, Restored()), iter(parts)
-        declared, fitted = fitted_recipe(declared, catalog, tokenizers, corpora, words)
+        declared, fitted = fitted_recipe(declare(recipe, options, catalog), catalog, tokenizers, corpora, words)
         return Restored(catalog, (), fitted, recipe=declared).construct(cls, **options)
 
     @classmethod

@@ -29,5 +29,7 @@ def found_by_kgsf(corpus: Corpus, notes: Counter[str]) -> Array:
 
 
 def with_only(corpus: Corpus, mentions: Array) -> Corpus:
-    kept = corpus.with_ids(np.where(mentions, corpus.entity_ids, -1), corpus.catalog, corpus.catalog.name)
-    return replace(kept, unknown=corpus.unknown)
+    kept = corpus.with_ids(
+        np.where(mentions, corpus.entity_ids, -1), corpus.catalog, corpus.catalog.name, corpus.is_item
+    )
+    return replace(kept, unknown=corpus.unknown, notes=corpus.notes)

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -20,6 +21,7 @@ import xxhash
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.unknown import check_mostly_known
 from recwiz_tok.errors import InputError, RecwizError, UnknownEntityWarning
 from recwiz_tok.files.splits import training_files
 from recwiz_tok.pipeline.prepare import Pipeline
@@ -212,6 +214,10 @@ def write_stores(
         marks[split] += own_marks
         writers[split].add(number, digest, content)
         progress(size)
+    for split, writer in writers.items() if pipeline.engine.spec.options.on_unknown != "ignore" else ():
+        summary, where = writer.summary, ", ".join(map(str, inputs.splits[split][:3]))
+        unknown, catalog = Counter(summary.unknown), pipeline.engine.catalog
+        check_mostly_known(where, summary.mentions, unknown, summary.notes, catalog, "--on-unknown ignore")
     for writer in writers.values():
         writer.finish(empty)
     return WrittenStores(writers, reused, _shared_dialogues(marks))

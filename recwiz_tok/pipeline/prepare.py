@@ -11,6 +11,7 @@ import numpy as np
 from recwiz_tok.checks import check_choice, check_names
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES, TARGET_RULES, WHOLE_INPUT_RULES, Examples, select_examples
+from recwiz_tok.data.unknown import AMBIGUOUS, UNKNOWN, ambiguous_among
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields import Context, Entities, Job, model_text
@@ -115,7 +116,8 @@ class Pipeline:
         mentions, unknown = corpus.num_mentions, corpus.unknown
         if turns.was_tagged and plain is turns.corpus:
             mentions, unknown = turns.counts(next(f for f in recipe.fields if isinstance(f, Context)))
-        notes["mentions left as text: not in the catalogue"] = unknown.total()
+        notes[AMBIGUOUS] = ambiguous_among(unknown, engine.catalog)
+        notes[UNKNOWN] = unknown.total() - notes[AMBIGUOUS]
         if self.recipe:
             job.count("mentions with no span: they give ids, but are not masked or rewritten", corpus.starts < 0)
         summary = Summary(len(corpus), corpus.num_turns, mentions, dict(+notes), unknown)

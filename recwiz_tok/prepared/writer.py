@@ -242,14 +242,17 @@ class StoreWriter:
                 self._record(number, self._name(number, digest), content, verify=True)
         return number in self._entries
 
+    @property
+    def summary(self) -> Summary:
+        return sum(map(self._summaries.__getitem__, sorted(self._summaries)), Summary())
+
     def finish(self, empty: Shard) -> None:
         """`empty` stands in if there was no input, so that the store still knows its outputs."""
         if not self._entries:
             self.add(0, "0", empty.to_bytes())
         order = sorted(self._entries)
-        summary = sum(map(self._summaries.__getitem__, order), Summary())
         self.manifest = StoreManifest(
-            self._outputs, list(map(self._entries.__getitem__, order)), summary, self._made_by
+            self._outputs, list(map(self._entries.__getitem__, order)), self.summary, self._made_by
         )
         self._destination.write(posixpath.join(self._folder, MANIFEST), self.manifest.to_bytes())
 

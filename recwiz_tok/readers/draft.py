@@ -42,10 +42,11 @@ def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
         feedback = corpus.feedback._replace(ids=places[corpus.feedback.ids])
         parts.append(replace(corpus, catalog=NO_CATALOG, entity_ids=places[corpus.entity_ids], feedback=feedback))
     whole = Corpus.concat(parts)
+    is_item = np.array([entity.item for entity in entities], bool)[whole.entity_ids]
     if not all(entity.item for entity in entities):
-        whole = replace(whole, not_items=np.array([not entity.item for entity in entities])[whole.entity_ids])
+        whole = replace(whole, not_items=~is_item)
     ids = look_up(entities, catalog)
-    whole = whole.with_ids(ids[whole.entity_ids], catalog, lambda place: entities[place].label_in(catalog))
+    whole = whole.with_ids(ids[whole.entity_ids], catalog, lambda place: entities[place].label_in(catalog), is_item)
     return _with_feedback_found(whole, entities, ids) if len(whole.feedback.ids) else whole
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from recwiz_tok.checks import check_names
-from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.catalog import Catalog, as_catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.dialogue import Dialogue
 from recwiz_tok.errors import InputError
@@ -28,7 +28,8 @@ def read_corpus(
         source: A file, folder or glob, a list of those, a data frame, a `datasets.Dataset`, or a list of records.
         format: One of `FORMATS`, to override what is recognised.
         catalog: A catalogue or its file. By default it is derived from the source, the same on every run.
-        options: The fields of `ReadOptions`, or a whole one as `options=`.
+        options: The fields of `ReadOptions`, or a whole one as `options=`. Also `allow_unknown`, to go on even if
+            most mentions of items are not in the catalogue.
     """
     return read_corpora([source], format=format, catalog=catalog, **options)[0]
 
@@ -39,6 +40,7 @@ def read_corpora(
     format: str | None = None,
     catalog: Catalog | PathLike | None = None,
     options: ReadOptions | None = None,
+    allow_unknown: bool = False,
     **changes: Any,
 ) -> list[Corpus]:
     """`read_corpus` for each source, with one catalogue for all, so that train and test ids agree."""
@@ -47,14 +49,20 @@ def read_corpora(
         raise InputError("read_corpora takes a list of sources; read one with read_corpus")
     options = options or ReadOptions()
     options = replace(options, format=format or options.format, **changes)
+    sources = list(sources)
     if isinstance(catalog, str | os.PathLike):
         catalog = Catalog.from_file(catalog, encoding=options.encoding)
-    elif not isinstance(catalog, Catalog | None):
-        raise InputError("catalog= takes a Catalog or a path; Catalog.from_tables makes one from a dictionary")
+    elif catalog is not None:
+        catalog = as_catalog(catalog)
     drafts = [_drafts(source, options) for source in sources]
     if catalog is None:
         catalog = derive_catalog(chain.from_iterable(drafts))
-    return [bind_all(parts, catalog) for parts in drafts]
+    corpora = [bind_all(parts, catalog) for parts in drafts]
+    for source, corpus in zip(sources, () if allow_unknown else corpora, strict=False):
+        corpus.check_mostly_known(
+            str(source) if isinstance(source, str | os.PathLike) else "the dialogues", "allow_unknown=True"
+        )
+    return corpora
 
 
 def corpora_in(source: Any, catalog: Catalog | None) -> Iterator[Corpus]:
@@ -69,7 +77,7 @@ def corpora_in(source: Any, catalog: Catalog | None) -> Iterator[Corpus]:
     elif isinstance(first, Dialogue):
         yield Corpus.from_dialogues(source, catalog)
     else:
-        yield source if isinstance(source, Corpus) else read_corpus(source, catalog=catalog)
+        yield source if isinstance(source, Corpus) else read_corpus(source, catalog=catalog, allow_unknown=True)
 
 
 def _drafts(source: Any, options: ReadOptions) -> list[Draft]:

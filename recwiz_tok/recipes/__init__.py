@@ -6,7 +6,9 @@ from typing import Any
 
 import msgspec
 
-from recwiz_tok.data.item_styles import Items, distinct_codes
+from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.item_codes import codes_by_id, distinct_codes
+from recwiz_tok.data.item_styles import Items
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields import Feedback
 from recwiz_tok.recipes.builtin import RECIPES
@@ -26,7 +28,11 @@ def _table(value: Any, option: str, kind: Any) -> Any:
         raise InputError(f"{option}: cannot read {value}: {error}") from None
 
 
-def declare(recipe: str | Recipe, options: dict[str, Any]) -> Recipe:
+def codes_table(codes: Any) -> dict[Any, Any]:
+    return _table(codes, "codes", dict[str, list[str | int]])
+
+
+def declare(recipe: str | Recipe, options: dict[str, Any], catalog: Catalog) -> Recipe:
     """A recipe by name. It takes its own options out of `options`, and those that all recipes have."""
     if isinstance(recipe, str):
         if recipe not in RECIPES:
@@ -39,7 +45,9 @@ def declare(recipe: str | Recipe, options: dict[str, Any]) -> Recipe:
         recipe = msgspec.structs.replace(recipe, fields=(*recipe.fields, Feedback()))
     items, codes = options.pop("items", None), options.pop("codes", None)
     if codes is not None:
-        items = Items(items or "codes", codes=distinct_codes(_table(codes, "codes", dict[str, list[str | int]])))
+        if not (given := distinct_codes(codes_by_id(codes_table(codes), catalog), catalog, {})):
+            raise InputError("codes= has no code for any of the catalogue's ids or keys")
+        items = Items(items or "codes", codes=given, codebooks=getattr(codes, "codebooks", None))
     elif isinstance(items, str):
         items = recipe.items if items == recipe.items.style else Items(items)
     return recipe if items is None else msgspec.structs.replace(recipe, items=items)

@@ -34,6 +34,8 @@ class Source(Declaration, frozen=True):
     padding_side: Literal["left", "right"] = "right"
     # Whether the caller gave the word table, which then may not grow. `from_recipe` fills it in.
     closed: bool = False
+    # Its size before item tokens were last added, for `init_embeddings`.
+    first_new_token: Index | None = None
 
 
 class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
@@ -100,6 +102,11 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
             return msgspec.convert(document, cls, str_keys=True)
         except (msgspec.ValidationError, LookupError, TypeError) as error:
             raise LoadError(f"{path} cannot be used: {error}") from None
+
+    @property
+    def copies_items(self) -> bool:
+        """Whether ids past the vocabulary stand for items, as in ReDial's `target`."""
+        return any(getattr(field, "target_key", None) for field in self.fields)
 
     @property
     def is_strings(self) -> bool:
