@@ -8,24 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from recwiz_tok.data.text_columns import as_list, compact, take
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.ragged import Array
-
-# Below this, a list costs less than importing Arrow does.
-_MANY_ROWS = 20_000
-
-
-def compact(values: list[Any]) -> Any:
-    if len(values) < _MANY_ROWS or not set(map(type, values)) <= {str, type(None)}:
-        return values
-    import pyarrow
-
-    return pyarrow.array(values, pyarrow.large_string())
-
-
-def as_list(column: Any) -> list[Any]:
-    return column if isinstance(column, list) else column.to_numpy(zero_copy_only=False).tolist()
 
 
 def _checked(name: str, values: Any, rows: int) -> Any:
@@ -98,18 +84,8 @@ class Attributes:
                 if name in table.names:
                     parts.append(table.stored(name))
                     places, start = np.where(picks < 0, places, picks + start), start + len(table)
-            columns[name] = _take(parts, places)
+            columns[name] = take(parts, places)
         return Attributes(columns, len(rows))
-
-
-def _take(parts: list[Any], places: Array) -> Any:
-    """From the parts laid end to end. The place -1 gives None."""
-    if any(isinstance(part, list) for part in parts):
-        values = [*(value for part in parts for value in as_list(part)), None]
-        return compact(list(map(values.__getitem__, places.tolist())))
-    import pyarrow
-
-    return pyarrow.concat_arrays(parts).take(pyarrow.array(places, mask=places < 0))
 
 
 def _from_json(columns: dict[str, bytes], rows: int) -> Attributes:

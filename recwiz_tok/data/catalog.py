@@ -162,7 +162,8 @@ class Catalog(EntityTable):
     def translate(self, ids: Sequence[int] | Array, target: Catalog) -> Array:
         """These entities' ids in `target`, or -1: by key, else by a shared outside id, else by name or title."""
         distinct, inverse = np.unique(np.asarray(ids, np.int64), return_inverse=True)
-        matcher = Matcher(self, target, by_key=KeyEvidence(self, target).is_convincing)
+        keys = KeyEvidence(self, target)
+        matcher = Matcher(self, target, by_key=keys.their_rows if keys.is_convincing else None)
         return matcher.ids(self.rows(distinct), joins_titles=True)[inverse]
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.attributes import Attributes, as_list, compact
+from recwiz_tok.data.attributes import Attributes
 from recwiz_tok.data.keys import LARGE_NUMBER, OWN_IDS
 from recwiz_tok.data.names import dbpedia, one_spaced, redial_aliases
+from recwiz_tok.data.text_columns import as_list, compact, has_repeats
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import cell_id, cell_list, cell_text, is_missing, plain_name
 from recwiz_tok.files.json_values import to_json
@@ -48,6 +49,7 @@ _STAND_IN_KEYS = ("isbn", "asin", "barcode")
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
 # A number that can only be read with a decimal comma, such as 3,5 or 1.200.000.
 _CONTINENTAL = re.compile(r"[\d.]+,(\d\d?|\d{4,})|[\d.]+\.\d{3},\d+|\d+(\.\d{3}){2,}")
+_WHOLE_NUMBERS = re.compile("(?:[0-9]{1,18}+ )*+")
 _PLAIN_ID = re.compile(r"[\w\-\n]*", re.ASCII)
 
 
@@ -154,13 +156,12 @@ def _attributes(cells: Cells) -> dict[str, Any]:
 
 
 def _is_distinct(values: list[str]) -> bool:
-    distinct = set(values)
-    return len(distinct) == len(values) or (len(distinct) + values.count("") - 1 == len(values) and "" in distinct)
+    return not has_repeats(list(filter(None, values)))
 
 
 def _first_rows(identities: Sequence[Any]) -> Array | None:
     """For each row, the first that has its identity; None if each has its own."""
-    if len(set(identities)) == len(identities):
+    if not has_repeats(identities):
         return None
     first: dict[Any, int] = {}
     return np.fromiter(map(first.setdefault, identities, count()), np.int64, len(identities))
@@ -168,10 +169,9 @@ def _first_rows(identities: Sequence[Any]) -> Array | None:
 
 def _numbers(written: list[str]) -> Array | None:
     """The ids as written, if they are distinct whole numbers that can index an embedding."""
-    digits = "".join(written)
-    if not (digits.isdecimal() and digits.isascii()) or "" in written or max(map(len, written)) > 18:
+    if not _WHOLE_NUMBERS.fullmatch(text := f"{' '.join(written)} ") or text.count(" ") != len(written):
         return None
-    numbers = np.fromiter(map(int, written), np.int64, len(written))
+    numbers = np.fromstring(text, np.int64, sep=" ")
     is_usable = numbers.max() < max(LARGE_NUMBER, 2 * len(numbers)) and np.diff(np.sort(numbers)).all()
     return numbers if is_usable else None
 
@@ -268,7 +268,7 @@ def _outside(values: list[str], ids: Sequence[int]) -> dict[str, int]:
 
 def _contents(names: list[str], written: dict[str, list[str]], attributes: dict[str, Any]) -> Sequence[Any]:
     """With no ids, rows are one entity only if they agree in everything."""
-    if len(set(names)) == len(names):
+    if not has_repeats(names):
         return names
     return list(map(to_json, zip(names, *written.values(), *map(as_list, attributes.values()), strict=True)))
 

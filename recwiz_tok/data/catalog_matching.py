@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from recwiz_tok.data.entity_table import EntityTable
 from recwiz_tok.data.keys import OWN_IDS, is_small_number
 from recwiz_tok.data.names import name_key
+from recwiz_tok.data.text_columns import places_in
 from recwiz_tok.data.title_join import TitleIndex
 from recwiz_tok.ragged import Array
 
@@ -26,67 +26,67 @@ class KeyEvidence:
 
     def __init__(self, ours: EntityTable, theirs: EntityTable) -> None:
         self._ours, self._theirs = ours, theirs
-        step = len(ours) // _SAMPLE + 1
-        self._sample = [
-            (key, name) for key, name in zip((ours.keys or [])[::step], ours.names[::step], strict=False) if key
-        ]
-        self._shared = [(key, name) for key, name in self._sample if key in theirs.row_of_key]
-        self._are_firm = all(ours.is_firm(key) or theirs.is_firm(key) for key, _ in self._sample)
+        # For each of our rows, their row with the same key, or -1.
+        self.their_rows = places_in(theirs.keys, ours.keys) if ours.keys and theirs.keys else np.full(len(ours), -1)
+        self._our_keys, self._their_keys = ours.keys or [], theirs.keys or []
+        rows = range(0, len(self._our_keys), len(ours) // _SAMPLE + 1)
+        self._sample = [row for row in rows if self._our_keys[row]]
+        self._shared = [row for row in self._sample if self.their_rows[row] >= 0]
+        keys = map(self._our_keys.__getitem__, self._sample)
+        self._are_firm = all(ours.is_firm(key) or theirs.is_firm(key) for key in keys)
 
     @cached_property
-    def _differing(self) -> list[tuple[str, str]]:
-        """The shared keys whose entities have no name in common, each with our name."""
-        return [
-            (key, name)
-            for key, name in self._shared
-            if self._theirs.names[self._theirs.row_of_key[key]] != name
-            and _names_under(key, self._ours).isdisjoint(_names_under(key, self._theirs))
-        ]
+    def _differing(self) -> list[int]:
+        """Our rows whose key they have too, for an entity with none of the same names."""
+        ours, theirs, their_rows = self._ours, self._theirs, self.their_rows
+        return [row for row in self._shared if _names_at(row, ours).isdisjoint(_names_at(their_rows[row], theirs))]
 
-    @property
+    @cached_property
     def doubt(self) -> str | None:
         """Why the keys cannot be one owner's, if there is a reason."""
         ours, theirs, shared = self._ours, self._theirs, len(self._shared)
         if not shared:
-            same_names = sum(name in theirs.entity2id for _, name in self._sample) if theirs.keys else 0
+            same_names = _also_in(theirs, ours, self._sample) if theirs.keys else 0
             is_rekeyed = same_names >= _MANY and 2 * same_names > min(len(self._sample), len(theirs))
             return "they have no key in common, though they have most names in common" if is_rekeyed else None
-        counts_rows = any("2" in c.row_of_key and "1" in c.row_of_key for c in (ours, theirs))
-        if self._are_firm or not (counts_rows or shared >= _MANY):
+        if self._are_firm or not (differing := self._differing):
             return None
-        differing = len(self._differing)
-        their_names = (theirs.names[theirs.row_of_key[key]] for key, _ in self._differing)
-        moved = max(
-            sum(name in theirs.entity2id for _, name in self._differing),
-            sum(name in ours.entity2id for name in their_names),
-        )
-        are_shifted = moved >= 3 and 2 * moved > differing and (counts_rows or moved > shared - differing)
-        if are_shifted or 10 * (shared - differing) < shared:
-            key, name = self._differing[0]
-            return f"their ids name different things: {key} is {theirs.names[theirs.row_of_key[key]]!r} and {name!r}"
+        counts_rows = any("1" in keys and "2" in keys for keys in (self._our_keys, self._their_keys))
+        if not (counts_rows or shared >= _MANY):
+            return None
+        agreeing, their_rows = shared - len(differing), self.their_rows[differing].tolist()
+        moved = max(_also_in(theirs, ours, differing), _also_in(ours, theirs, their_rows))
+        are_shifted = moved >= 3 and 2 * moved > len(differing) and (counts_rows or moved > agreeing)
+        if are_shifted or 10 * agreeing < shared:
+            key, names = self._our_keys[differing[0]], (theirs.names[their_rows[0]], ours.names[differing[0]])
+            return f"their ids name different things: {key} is {names[0]!r} and {names[1]!r}"
         return None
 
     @property
     def is_convincing(self) -> bool:
-        if self.doubt:
+        if self.doubt or not (self._sample and self._their_keys):
             return False
-        if self._are_firm and self._sample:
-            # Small numbers are another kind of key than our own, unless their column says that they are not.
-            other = next(iter(self._theirs.row_of_key), "")
-            return bool(self._shared) or (self._ours.is_firm(self._sample[0][0]) and self._theirs.is_firm(other))
-        return len(self._differing) < len(self._shared)
+        if not self._are_firm:
+            return len(self._differing) < len(self._shared)
+        # With no key in common, only keys that are surely their owners' say that the entities differ.
+        our_key, their_key = self._our_keys[self._sample[0]], next(filter(None, self._their_keys))
+        return bool(self._shared) or (self._ours.is_firm(our_key) and self._theirs.is_firm(their_key))
 
 
-def _names_under(key: str, catalog: EntityTable) -> set[str]:
-    row = catalog.row_of_key[key]
+def _names_at(row: int, catalog: EntityTable) -> set[str]:
     return {name_key(name).casefold() for name in (catalog.names[row], *catalog.aliases.get(catalog.ids[row], ()))}
 
 
-class Matcher:
-    """With `by_key`, two entities that both have keys are the same only if their keys are."""
+def _also_in(other: EntityTable, catalog: EntityTable, rows: list[int]) -> int:
+    """How many of the names in these rows the other catalogue has too."""
+    return len({catalog.names[row] for row in rows}.intersection(other.names))
 
-    def __init__(self, ours: EntityTable, theirs: EntityTable, *, by_key: bool) -> None:
-        self._ours, self._theirs, self._by_key = ours, theirs, by_key and bool(ours.keys and theirs.keys)
+
+class Matcher:
+    """Give `by_key`, the rows that `KeyEvidence` found, if keys are to decide."""
+
+    def __init__(self, ours: EntityTable, theirs: EntityTable, *, by_key: Array | None) -> None:
+        self._ours, self._theirs, self._by_key = ours, theirs, by_key
         self._attributes = [name for name in ours.attribute_names if name in theirs.attribute_names]
         self._lasting = [name for name in self._attributes if not _CHANGING.search(name)]
         self._groups: dict[tuple[int, ...], dict[tuple[str, ...], list[int]]] = {}
@@ -95,11 +95,9 @@ class Matcher:
         """For each of our rows, or for these, their id or -1."""
         ours, theirs = self._ours, self._theirs
         found = np.full(len(ours) if rows is None else len(rows), -1)
-        if self._by_key and ours.keys:
-            keys = ours.keys if rows is None else map(ours.keys.__getitem__, rows.tolist())
-            their_rows = np.fromiter(map(theirs.row_of_key.get, keys, repeat(-1)), np.int64, len(found))
-            found = np.where(their_rows < 0, -1, theirs.ids[their_rows])
-            if len(ours.row_of_key) == len(ours) and len(theirs.row_of_key) == len(theirs):
+        if self._by_key is not None:
+            found = np.append(theirs.ids, -1)[self._by_key if rows is None else self._by_key[rows]]
+            if ours.all_have_keys and theirs.all_have_keys:
                 return found
         rest = np.flatnonzero(found < 0)
         for place, entity_id in zip(
@@ -118,7 +116,7 @@ class Matcher:
         return found if found is not None and self._may_be(entity_id, found) else -1
 
     def _may_be(self, our_id: int, their_id: int) -> bool:
-        return not (self._by_key and self._ours.key(our_id) and self._theirs.key(their_id))
+        return not (self._by_key is not None and self._ours.key(our_id) and self._theirs.key(their_id))
 
     @cached_property
     def _by_outside_id(self) -> dict[int, int]:

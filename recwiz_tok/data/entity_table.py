@@ -14,6 +14,7 @@ from recwiz_tok.caches import Once
 from recwiz_tok.data.attributes import Attributes
 from recwiz_tok.data.keys import OWN_IDS, as_entity_id, id_array, is_small_number, number_in
 from recwiz_tok.data.names import name_key
+from recwiz_tok.data.text_columns import has_repeats
 from recwiz_tok.errors import InputError
 from recwiz_tok.ragged import Array
 
@@ -80,7 +81,7 @@ class EntityTable:
         for column, values in (columns | {"rows of attributes": self.attribute_table}).items():
             if values is not None and len(values) != len(self.names):
                 raise InputError(f"the catalogue has {len(self.names)} names but {len(values)} {column}")
-        ordered = self._ordered_ids
+        ordered = np.sort(self.ids)
         if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
             raise InputError(f"entity id {repeated[0]} is given twice; list further names as aliases")
         if self.pad_id in self:
@@ -98,9 +99,9 @@ class EntityTable:
                 del self.other_ids[OWN_IDS]
         if self.keys is not None and not set(map(type, self.keys)) <= {str, type(None)}:
             self.keys = [None if key is None else str(key) for key in self.keys]
-        if not self.row_of_key:
+        if not self.keys or all(key is None for key in self.keys):
             self.keys, self.key_name = None, "key"
-        elif self.keys and len(self.row_of_key) < len(self) - self.keys.count(None):
+        elif has_repeats(self.keys):
             repeated = next(key for row, key in enumerate(self.keys) if self.row_of_key.get(key, row) != row)
             raise InputError(f"the key {repeated!r} is given twice")
 
@@ -155,7 +156,7 @@ class EntityTable:
     def __contains__(self, entity_id: int) -> bool:
         return bool(self._find(np.array([entity_id]))[0] >= 0)
 
-    @property
+    @cached_property
     def num_entities(self) -> int:
         """The rows that an entity embedding needs: every id and the pad id."""
         return max(int(self.ids.max(initial=-1)), self.pad_id) + 1
@@ -165,17 +166,22 @@ class EntityTable:
         return _ReadOnly(zip(self.ids.tolist(), self.names, strict=True))
 
     @cached_property
+    def _row_by_id(self) -> Array | None:
+        """With one more entry, -1, for the ids out of range. None if the ids are too sparse for such a table."""
+        if (size := int(self.ids.max(initial=-1)) + 1) > 16 * len(self):
+            return None
+        table = np.full(size + 1, -1)
+        table[self.ids] = np.arange(len(self))
+        return table
+
+    @cached_property
     def _order(self) -> Array:
         return np.argsort(self.ids, kind="stable")
 
-    @cached_property
-    def _ordered_ids(self) -> Array:
-        return self.ids[self._order]
-
     def _find(self, ids: Array) -> Array:
-        if not len(self):
-            return np.full(len(ids), -1)
-        rows = self._order[self._ordered_ids.searchsorted(ids).clip(max=len(self) - 1)]
+        if (table := self._row_by_id) is not None:
+            return table[ids.clip(-1, len(table) - 1).astype(np.int64)]
+        rows = self._order[np.searchsorted(self.ids, ids, sorter=self._order).clip(max=len(self) - 1)]
         return np.where(self.ids[rows] == ids, rows, -1)
 
     def rows(self, ids: Array) -> Array:
@@ -230,6 +236,10 @@ class EntityTable:
         rows = dict(zip(self.keys or (), range(len(self)), strict=False))
         rows.pop(None, None)
         return rows
+
+    @cached_property
+    def all_have_keys(self) -> bool:
+        return self.keys is not None and all(self.keys)
 
     def id_of_key(self, key: str | int) -> int | None:
         row = self.row_of_key.get(str(key))

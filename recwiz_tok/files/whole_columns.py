@@ -4,6 +4,8 @@ import csv
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from recwiz_tok.files.cells import _MISSING
 from recwiz_tok.files.tables import Table, binary_kind
 from recwiz_tok.files.text import check_growth, read_document
@@ -51,6 +53,19 @@ def _parquet(path: Path) -> Any:
         return pyarrow.Table.from_batches(batches, file.schema_arrow)
 
 
+def _has_plain_quotes(data: bytes, delimiter: str) -> bool:
+    """Whether each quote has only one reading: in CSV round a cell of one line, and elsewhere inside a cell."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes, edges = np.flatnonzero(codes == ord('"')), list(f'{delimiter}\r\n"'.encode())
+    before, after = codes[(quotes - 1).clip(0)], codes[(quotes + 1).clip(max=len(codes) - 1)]
+    if delimiter not in ",;":
+        return not np.isin(before, [*edges, ord(" ")]).any()
+    ends = np.flatnonzero(codes <= ord("\r"))
+    lines = ends[np.isin(codes[ends], list(b"\r\n"))].searchsorted(quotes)
+    is_paired = np.array_equal(lines[::2], lines[1::2])
+    return is_paired and bool(np.isin(before[::2], edges).all() and np.isin(after[1::2], edges).all())
+
+
 def _delimited(data: bytes, table: Table) -> Any:
     import pyarrow.compute as pc
     import pyarrow.csv
@@ -61,13 +76,8 @@ def _delimited(data: bytes, table: Table) -> Any:
     ]
     if len(marks) != 1:
         return None
-    if b'"' in data:
-        # A quote must be text inside a cell, or surround a cell of one line. In TSV even those may be text.
-        quoted = r'"(?:[^"\r\n]|"")*"|' * (marks[0] in ",;")
-        cell = rf'(?:{quoted} *(?:[^ "\r\n{marks[0]}][^\r\n{marks[0]}]*)?)'
-        pattern = rf"\A{cell}(?:[\r\n{marks[0]}]{cell})*\z"
-        if not pc.match_substring_regex(pyarrow.scalar(data, pyarrow.large_binary()), pattern).as_py():
-            return None
+    if b'"' in data and not _has_plain_quotes(data, marks[0]):
+        return None
     names = list(map(str, range(len(table.header))))
     whole = pyarrow.csv.read_csv(
         pyarrow.BufferReader(data),
