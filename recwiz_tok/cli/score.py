@@ -76,7 +76,7 @@ def _catalog_and_reader(args: argparse.Namespace) -> tuple[Catalog, AnswerReader
     if catalog is None:
         raise InputError("score needs the catalogue; give --catalog, or a saved --tokenizer")
     if args.items or args.codes:
-        items = declare("chat-messages", {"items": args.items, "codes": args.codes}).items
+        items = declare("chat-messages", {"items": args.items, "codes": args.codes}, catalog).items
     check_readable(items)
     return catalog, AnswerReader(catalog, ItemWriter(items, catalog), linker, silent)
 

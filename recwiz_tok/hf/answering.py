@@ -127,7 +127,7 @@ class Answering:
         return AnswerReader(self.catalog, self.items, self.engine.linker, self._silent, self.spacing)
 
     def turn_of(self, ids: list[int]) -> Turn:
-        copies = any(getattr(field, "target_key", None) for field in self._fields)
-        copied = self.catalog.item_ids.tolist() if copies else ()
+        copies = bool(self._recipe and self._recipe.copies_items)
+        copied = self.catalog.ever_item_ids.tolist() if copies else ()
         decode = self.once("decoder", lambda: IdDecoder(self.tokenizer, self.item_tokens, self._silent, copied))
         return self.reader.turn_of(decode(ids), links=self.reader.has_plain_titles and not copies)

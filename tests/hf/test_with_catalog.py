@@ -203,7 +203,7 @@ def test_a_retired_item_decodes_but_is_never_ranked_or_generated():
     for options in ({}, {"free_text": False}):
         scores = tok.logits_processor(**options)(torch.tensor([[5]]), torch.zeros(1, len(tok)))
         assert scores[0, kettle] == -torch.inf and scores[0, kettle + 1] == 0
-    metrics = rw.RankingMetrics(tok.catalog, k=(1,))
+    metrics = rw.RankingMetrics(tok.catalog, ks=(1,))
     metrics.update(np.array([[9, 1, 0, 0, 0], [9, 1, 0, 0, 0]], float), [1, 0])
     assert metrics.compute()["recall@1"] > 0
 

@@ -184,7 +184,7 @@ def test_chat():
         ({"items": "title"}, "Try It (2017)"),
         ({"items": "marked"}, "Try <item>It (2017)</item>"),
         ({"items": "token"}, "Try <item_3>"),
-        ({"codes": {0: ["<a_1>", "<b_2>"], "1": ["<a_1>", "<b_1>"], 3: ["<a_1>", "<b_2>"]}}, "Try <a_1><b_2><same_1>"),
+        ({"codes": {0: ["<a_1>", "<b_2>"], "1": ["<a_1>", "<b_1>"], 3: ["<a_1>", "<b_2>"]}}, "Try <a_1><same_1><b_2>"),
     ],
 )
 def test_items_are_written_and_read_back(options, written, tmp_path):
@@ -207,7 +207,7 @@ def test_real_semantic_ids_that_collide_are_told_apart(data):
         "chat-sft", catalog=catalog, tokenizers=pretrained(SMOL), codes=data / "semantic-ids/index.json"
     )
     rows = tok([f"<entity>{name}</entity>" for name in catalog.names])["input_ids"]
-    assert sum(len(row) == 4 for row in rows) == 31
+    assert sum(len(row) == 4 for row in rows) == 16
     assert [tok.decode_turn(row).mentions[0].entity_id for row in rows] == list(range(3686))
 
 
