@@ -81,6 +81,8 @@ class RankingMetrics:
         self._catalog, self._ks, self._by_row = catalog, tuple(cutoffs), average == "row"
         self._items, self._depth = frozenset(catalog.item_ids.tolist()), max(cutoffs)
         self._tally = _Tally(self._depth, self._by_row)
+        # No ranking can hold these, so they are left out.
+        self.retired_targets = 0
 
     @property
     def count(self) -> int:
@@ -150,6 +152,9 @@ class RankingMetrics:
         if len(wanted.lengths) != batch_size:
             raise InputError(f"there are {batch_size} rankings but {len(wanted.lengths)} rows of targets")
         wanted = wanted.where((wanted.values != self._catalog.pad_id) & (wanted.values != IGNORED))
+        if len(self._catalog.retired):
+            is_retired = np.isin(wanted.values, self._catalog.retired)
+            wanted, self.retired_targets = wanted.where(~is_retired), self.retired_targets + int(is_retired.sum())
         if strangers := set(wanted.values.tolist()) - self._items:
             raise InputError(
                 f"target {min(strangers)} is not an item of the catalogue; pad with its pad id, {self._catalog.pad_id},"

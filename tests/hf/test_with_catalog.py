@@ -205,7 +205,7 @@ def test_a_retired_item_decodes_but_is_never_ranked_or_generated():
         assert scores[0, kettle] == -torch.inf and scores[0, kettle + 1] == 0
     metrics = rw.RankingMetrics(tok.catalog, ks=(1,))
     metrics.update(np.array([[9, 1, 0, 0, 0], [9, 1, 0, 0, 0]], float), [1, 0])
-    assert metrics.compute()["recall@1"] > 0
+    assert (metrics.result()["recall@1"], metrics.count, metrics.retired_targets) == (1, 1, 1)
 
 
 def tiny_model(rows, *, tied):
