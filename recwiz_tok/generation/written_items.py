@@ -17,13 +17,6 @@ def shape_of(token: str) -> str:
     return _NUMBER.sub("0", token)
 
 
-def tokens_of(items: ItemWriter) -> list[str]:
-    """The markers, or the tokens in which items are written. A style of plain titles has none."""
-    if items.items.style == "marked":
-        return list(items.items.markers)
-    return list(dict.fromkeys(token for code in items.tokens.values() for token in code))
-
-
 class WrittenItem(NamedTuple):
     """`entity_id` is None if the catalogue lacks it or it was cut short."""
 
@@ -40,7 +33,7 @@ class WrittenItemParser:
         self._codes = {code: entity_id for entity_id, code in items.tokens.items()}
         self._longest = max(map(len, self._codes), default=0)
         self._first_shapes = {shape_of(code[0]) for code in self._codes}
-        self._tokens = tokens_of(items)
+        self._tokens = items.own_tokens(reserves=False)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

@@ -18,7 +18,6 @@ from recwiz_tok.generation.decoding import IdDecoder
 from recwiz_tok.generation.reading import AnswerReader, check_readable, silent_tokens
 from recwiz_tok.generation.spacing import Spacing
 from recwiz_tok.generation.speller import Spellings
-from recwiz_tok.generation.written_items import tokens_of
 from recwiz_tok.hf.forwarding import Forwarding
 from recwiz_tok.hf.wrapped import Tokenizers, innermost
 from recwiz_tok.ragged import IGNORED
@@ -93,7 +92,7 @@ class Answering:
 
     @cached_property
     def item_tokens(self) -> list[str]:
-        return tokens_of(self.items)
+        return self.items.own_tokens(reserves=False)
 
     def nameable_among(self, ids: Iterable[int], option: str) -> frozenset[int]:
         """Padding and what is no item are left out. An id that the catalogue lacks is a mistake."""
@@ -126,8 +125,13 @@ class Answering:
     def reader(self) -> AnswerReader:
         return AnswerReader(self.catalog, self.items, self.engine.linker, self._silent, self.spacing)
 
+    @cached_property
+    def _copied(self) -> list[int]:
+        return self.catalog.ever_item_ids.tolist() if self._recipe and self._recipe.copies_items else []
+
+    @cached_property
+    def _decoder(self) -> IdDecoder:
+        return IdDecoder(self.tokenizer, self.item_tokens, self._silent, self._copied)
+
     def turn_of(self, ids: list[int]) -> Turn:
-        copies = bool(self._recipe and self._recipe.copies_items)
-        copied = self.catalog.ever_item_ids.tolist() if copies else ()
-        decode = self.once("decoder", lambda: IdDecoder(self.tokenizer, self.item_tokens, self._silent, copied))
-        return self.reader.turn_of(decode(ids), links=self.reader.has_plain_titles and not copies)
+        return self.reader.turn_of(self._decoder(ids), links=self.reader.has_plain_titles and not self._copied)

@@ -10,6 +10,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.generation.id_rows import id_rows
 from recwiz_tok.generation.reading import check_readable, last_answer
 from recwiz_tok.hf.answering import Answering
+from recwiz_tok.linking.answers import final_part
 from recwiz_tok.metrics import RankingMetrics
 
 _METRIC = re.compile(r"(?:recall|mrr|ndcg)@([1-9][0-9]{0,5})")
@@ -45,9 +46,10 @@ class Reward:
         rows = id_rows(targets, "targets")
         if isinstance(completions, str) or len(completions) != len(rows):
             raise InputError(f"completions must be a list with one answer for each of the {len(rows)} rows of targets")
-        retired = answering.once("retired", lambda: frozenset(catalog.retired.tolist()))
-        rows = [[target for target in row if target not in retired] for row in rows]
-        lists = list(map(answering.reader.ranked, map(_text_of, completions), rows))
+        texts = list(map(_text_of, completions))
+        if answering.items.items.style == "marked" and answering.has_tokenizer and "completion_ids" in others:
+            texts = [_with_markers(answering, *pair) for pair in zip(texts, others["completion_ids"], strict=True)]
+        lists = list(map(answering.reader.ranked, texts, rows))
         metrics = answering.once(self._k, lambda: RankingMetrics(catalog, [self._k], average="row"))
         return metrics.each_ranked(lists, rows)[0][self.__name__].tolist()
 
@@ -58,3 +60,10 @@ def _text_of(completion: Any) -> str:
     if not isinstance(completion, Sequence) or not all(isinstance(m, Mapping) and "role" in m for m in completion):
         raise InputError(f"a completion must be text or a list of messages with roles, not {completion!r:.60}")
     return last_answer(completion)
+
+
+def _with_markers(answering: Answering, text: str, ids: Sequence[int]) -> str:
+    """TRL decodes without special tokens, and so without the markers. The ids have them, if they are just this text."""
+    tokenizer = answering.tokenizer
+    is_same = final_part(tokenizer.decode(ids, skip_special_tokens=True)).strip() == final_part(text).strip()
+    return tokenizer.decode(ids) if is_same else text

@@ -5,7 +5,7 @@ import json
 import gguf
 import pytest
 from serving_support import GEMMA, UP, chat_tok, small_tokenizer, tagged, tiny_model
-from support import SMOL, T5, pretrained, run_python, with_stock_template
+from support import T5, pretrained, run_python, with_stock_template
 from transformers import AutoTokenizer, GenerationConfig
 
 import recwiz_tok as rw
@@ -15,18 +15,16 @@ CHAT = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hel
 
 
 def test_it_loads_without_this_library_and_keeps_items_in_a_servers_text(tmp_path):
-    tok = chat_tok("codes", base=pretrained(SMOL))
-    # As an earlier version saved them.
-    tok.add_tokens(["<a_0>", "<b_0>"], special_tokens=True)
+    tok = chat_tok("marked")
     tok.export(tmp_path / "serve")
     code = """
         import sys; sys.modules["recwiz_tok"] = sys.modules["torch"] = None
         from transformers import AutoTokenizer
         stock = AutoTokenizer.from_pretrained(sys.argv[1])
-        ids = stock.encode("Try <a_0><b_0><same_0>.<|im_end|>")
+        ids = stock.encode("Try <item>Up (2009)</item>.<end_of_turn>")
         print((len(stock), ids, stock.decode(ids, skip_special_tokens=True)))
     """
-    expected = len(tok), tok.encode(f"Try {tagged(UP)}.<|im_end|>"), "Try <a_0><b_0><same_0>."
+    expected = len(tok), tok.encode(f"Try {tagged(UP)}.<end_of_turn>"), "Try <item>Up (2009)</item>."
     assert run_python(code, tmp_path / "serve").strip() == repr(expected)
 
 

@@ -76,14 +76,14 @@ def test_one_item_and_a_list(style, tmp_path):
         ("marked", {"items": rw.Items("marked", markers=("<b>", "^-"))}, ["<b>Iron^-", "a^-"]),
         ("token", {}, ["<item_99>", "<item_"]),
         ("token", {"items": rw.Items("token", token="@{}")}, ["@99", "@"]),
-        ("codes", {}, ["<a_1>", "<b_0>", "<a_0><b_0>", "<a_1><b_7>"]),
+        ("codes", {}, ["<a_1>", "<b_0>", "<a_0><same_1>", "<a_1><b_7>"]),
     ],
 )
 def test_free_text(style, options, wrong, tmp_path):
     tok = chat_tok(style, **options)
     accepts = judge(tok, tmp_path, free_text=True)
     assert accepts("No idea.") and accepts(f"I <3 [it] <i>so</i>:\n{tagged(UP)}{tagged(IRON)} or {tagged(IRON_2)}. 好")
-    assert not any(accepts(f"Try {text} now") for text in wrong)
+    assert not any(accepts(f"Try {text} now") for text in [tagged(RETIRED), *wrong])
 
 
 @pytest.mark.parametrize("style", ["title", "marked"])

@@ -62,6 +62,16 @@ def test_repeats_strangers_and_retired_items_use_up_a_rank(tok, metric):
 def test_a_retired_item_is_decoded_but_never_rewarded(tok):
     answer = written(tok, tagged(RETIRED))
     assert rw.reward(tok)(completions=[answer], targets=[[RETIRED]]) == [0.0]
+    if tok.recipe.items.style not in ("title", "bare"):
+        assert [mention.entity_id for mention in tok.decode_turn(answer).mentions] == [RETIRED]
+
+
+@pytest.mark.parametrize("style", ["title", "marked"])
+def test_a_renamed_item_is_known_by_the_title_that_the_model_learnt(style):
+    old = chat_tok(style, catalog=rw.Catalog(["Blue Pen", "Ink"], keys=["a", "b"]))
+    new = old.with_catalog(rw.Catalog(["Azure Biro", "Ink"], keys=["a", "b"]))
+    answer = written(old, "<entity>Blue Pen</entity>")
+    assert rw.reward(new)([answer], [[0]]) == [1.0] and rw.grammar(new) == rw.grammar(old)
 
 
 def test_reasoning_and_tool_results_are_no_part_of_the_answer(tok):
@@ -97,6 +107,13 @@ def test_reasoning_and_tool_results_are_no_part_of_the_answer(tok):
 )
 def test_what_only_looks_like_an_item(style, answer, rank):
     assert rw.reward(chat_tok(style), "mrr@9")([answer], [[AMELIE]]) == [1 / rank]
+
+
+def test_markers_that_decoding_skipped_are_taken_from_the_ids():
+    tok = chat_tok("marked")
+    ids = tok.encode(f"Iron Man? No: {tagged(UP)}{tagged(IRON_2)}<end_of_turn>")
+    text, reward = tok.decode(ids, skip_special_tokens=True), rw.reward(tok, "mrr@5")
+    assert reward([text, "Up (2009)"], [[IRON_2], [UP]], completion_ids=[ids, tok.encode("other")]) == [0.5, 1.0]
 
 
 def test_a_shared_title_stands_for_either_item():
