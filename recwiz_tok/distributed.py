@@ -33,12 +33,14 @@ class BatchEncoder:
 
     def __init__(self, tokenizer: BaseTokenizer, reading: ReadOptions | None = None, **options: Any) -> None:
         self._pipeline, self._reading = tokenizer.pipeline(**options), reading
+        if self._pipeline.needs_background:
+            raise InputError("history and counted popularity need the whole data set; use `prepare --engine ray`")
 
     def __call__(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):
             batch = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
         records = batch.to_pylist() if hasattr(batch, "to_pylist") else batch
-        corpus = read_corpus(records, catalog=self._pipeline.engine.catalog, options=self._reading)
+        corpus = read_corpus(records, catalog=self._pipeline.engine.catalog, options=self._reading, allow_unknown=True)
         return Prepared.of(self._pipeline.run(corpus)).to_arrow()
 
 

@@ -138,6 +138,25 @@ class Ragged(NamedTuple):
         """Each row without its repeats, in order of first appearance."""
         return self.where(first_occurrences(owners(self.offsets), self.values))
 
+    def beside(self, *others: Ragged) -> Ragged:
+        """Each row followed by the same row of the others."""
+        parts = (self, *others)
+        order = np.argsort(np.concatenate([owners(part.offsets) for part in parts]), kind="stable")
+        return Ragged(
+            np.concatenate([part.values for part in parts])[order], np.sum([p.offsets for p in parts], axis=0)
+        )
+
+    def is_among(self, other: Ragged) -> Array:
+        """For each value, whether the same row of `other` has it."""
+        values, numbers = np.unique(other.values, return_inverse=True)
+        found = np.isin(self.values, values)
+        pairs = owners(self.offsets)[found] * len(values) + values.searchsorted(self.values[found])
+        found[found] = np.isin(pairs, owners(other.offsets) * len(values) + numbers)
+        return found
+
+    def without(self, other: Ragged) -> Ragged:
+        return self.where(~self.is_among(other))
+
     def tolist(self) -> list[list[Any]]:
         values = self.values.tolist()
         return [values[start:end] for start, end in pairwise(self.offsets.tolist())]

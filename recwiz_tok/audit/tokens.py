@@ -109,9 +109,11 @@ def view_of(pipeline: Pipeline, data: Prepared, index: int) -> View:
     view = View({}, {}, engine.catalog)
     for key, value in row.items():
         output = outputs[key]
-        if output.role in ("entities", "targets"):
+        if output.role in ("entities", "targets", "listed"):
             names = (f"{i} {engine.catalog.id2entity.get(i, '?')}" for i in _leaves(value) if i != output.pad)
             view.facts[key] = ", ".join(names) or "none"
+        elif output.role == "text":
+            view.facts[key] = value
         elif output.role == "messages":
             view.facts[key] = " | ".join(f"{message.get('role')}: {message.get('content')}" for message in value)
         elif output.role in ("ids", "response") and output.stream is not None:

@@ -75,9 +75,12 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def compile_template(source: str) -> tuple[Any, jinja2.Template]:
-    """A chat template's syntax tree, and the template itself."""
+def compile_template(
+    source: str, what: str = "the chat template", *, strict: bool = False
+) -> tuple[Any, jinja2.Template]:
+    """A template's syntax tree, and the template itself. If it is `strict`, a name that is not defined is an error."""
     environment = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols])
+    environment.undefined = jinja2.StrictUndefined if strict else jinja2.Undefined
     environment.filters["tojson"] = _to_json
     environment.globals.update(
         raise_exception=_refuse,
@@ -89,4 +92,4 @@ def compile_template(source: str) -> tuple[Any, jinja2.Template]:
     try:
         return environment.parse(source), environment.from_string(source)
     except jinja2.TemplateError as error:
-        raise InputError(f"the chat template cannot be read: {error}") from None
+        raise InputError(f"{what} cannot be read: {error}") from None

@@ -30,6 +30,12 @@ _RECIPE_OPTIONS = (
     "upstream",
     "entity_rows",
     "feedback",
+    "history",
+    "candidates",
+    "negatives",
+    "seed",
+    "prompt_template",
+    "item_template",
 )
 
 

@@ -16,6 +16,10 @@ class _RecipeNames:
         return iter(RECIPES)
 
 
+def _count_or_shown(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("tokenizer")
     add = group.add_argument
@@ -43,6 +47,17 @@ def add_tokenizer_arguments(parser: argparse.ArgumentParser) -> None:
     add("--system-prompt", metavar="TEXT", help="for chat recipes, where a dialogue has none")
     add("--loss-on-context", action="store_const", const=True, help="for unicrs-gen: learn the context too")
     add("--feedback", action="store_const", const=True, help="also give the entities that the user liked and disliked")
+    add("--history", type=int, metavar="N", help="also give the last N items that the user liked in earlier dialogues")
+    add(
+        "--candidates",
+        type=_count_or_shown,
+        metavar="N|shown",
+        help="also give the targets among negatives, or the items shown",
+    )
+    add("--negatives", choices=("uniform", "popularity"), help="how negatives are drawn (default uniform)")
+    add("--seed", type=int, metavar="N", help="for those draws (default 0)")
+    add("--prompt-template", metavar="JINJA", help="writes history and candidates into a chat's system prompt")
+    add("--item-template", metavar="JINJA", help="for retrieval: an item's text, as in '{{ item }} {{ item.brand }}'")
     add("--upstream", action="store_const", const=True, help="for KBRD and KGSF: match the published checkpoints")
     add("--entity-rows", type=int, metavar="N", help="for KGSF: the length of its multi-hot entity vectors")
     add = parser.add_argument_group("examples").add_argument

@@ -27,6 +27,8 @@ class Items(Declaration, frozen=True, dict=True):
     codes: dict[int, tuple[str, ...]] = {}  # noqa: RUF012 - msgspec copies it
     # For `unknown`, and for the items whose tokens a closed word table lacks. `from_recipe` fills it in.
     unknown_token: str | None = None
+    # Write only the assistant's items in this style.
+    keeps_user_words: bool = False
     # What `semantic_ids` fitted, from which new items get their codes.
     codebooks: Codebooks | None = None
     # By id, the title by which a model knows an item that was renamed since. `with_catalog` fills it in.

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import xxhash
 
+from recwiz_tok.caches import Once
 from recwiz_tok.data import markup
 from recwiz_tok.data.item_styles import ItemWriter
 from recwiz_tok.data.markup import MARK, SEP, Where, each_text, mention_ranges
@@ -85,6 +86,8 @@ class Engine:
             (spec.catalog, spec.options.on_unknown, spec.items, self.guard),
             lambda: TagReader(spec.catalog, spec.options.on_unknown, self._item_writer()),
         )
+        # What fields build from this engine, such as a compiled prompt template.
+        self.once = Once()
         self._is_plain = self.linker is None and not any(self.overrides)
 
     def _item_writer(self) -> ItemWriter:

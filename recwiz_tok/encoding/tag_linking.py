@@ -54,7 +54,7 @@ class _Turn:
                 start, end = self._from_shown(mention.start), self._from_shown(mention.end)
                 # A name may reach across the blank that stands for an unknown tag.
                 if bisect_left(starts, start) == bisect_left(starts, end):
-                    is_named = self._catalog.entity2id.get(self._text[start:end]) == mention.entity_id
+                    is_named = self._catalog.id_of(self._text[start:end]) == mention.entity_id
                     tags.append(((start, end), None if is_named else mention.entity_id))
         tags.sort(key=lambda tag: tag[0])
         return markup.write(markup.cut(self._text, [span for span, _ in tags]), [pin for _, pin in tags])

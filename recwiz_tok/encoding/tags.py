@@ -49,7 +49,8 @@ class _KnownIds(dict[str | bytes, int]):
 class TagReader:
     def __init__(self, catalog: Catalog, on_unknown: str, items: ItemWriter) -> None:
         self.catalog, self.items, self._on_unknown = catalog, items, on_unknown
-        self._keeps_words = items.items.style == "text"
+        # Tagged text does not say whose words it holds.
+        self._keeps_words = items.items.style == "text" or items.items.keeps_user_words
         self._ids = _KnownIds(catalog)
         # Whether the next unknown name will be reported. A warning comes only once.
         self.reports = on_unknown != "ignore"
@@ -83,6 +84,17 @@ class TagReader:
         if styled and not self._keeps_words:
             parts[1::2] = map(self.items.write, parts[1::2], ids)
         return parts, ids, unknown
+
+    def as_assistants(self, text: str) -> str:
+        """The same tagged text, with its items written as the assistant's are."""
+        parts, pins = markup.parse(text)
+        for tag, entity_id in enumerate(map(self.id_of, parts[1::2], list(pins))):
+            if (
+                entity_id is not None
+                and (words := self.items.write(parts[2 * tag + 1], entity_id)) != parts[2 * tag + 1]
+            ):
+                parts[2 * tag + 1], pins[tag] = words, entity_id
+        return markup.write(parts, pins)
 
     def parse_one(self, text: str, where: str) -> tuple[str, list[int]]:
         try:

@@ -1,7 +1,7 @@
 """What a field is, what it is given, and the table by which saved fields are found again."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -10,6 +10,8 @@ import numpy as np
 
 from recwiz_tok.caches import Once
 from recwiz_tok.checks import Declaration
+from recwiz_tok.data.background import Background, dialogue_marks
+from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import Examples
 from recwiz_tok.data.markup import BOS, EOS, SEP
@@ -73,6 +75,16 @@ class Job:
     message_texts: Sequence[str] = ()
     # The streams whose `Context` must say where each mention lies.
     placed_streams: set[int] = field(default_factory=set)
+    # The recipe's.
+    fields: Sequence[Any] = ()
+    prompt_template: str | None = None
+    # The corpus as it was given, and each turn's number in it, if `corpus` has fewer.
+    source: Corpus | None = None
+    turn_numbers: Array | None = None
+    # What is known of the whole data set, if this corpus is only a part of it.
+    whole_background: Background | None = None
+    # For a live dialogue, the lists of items that the caller gave, such as `history`.
+    given: Mapping[str, list[int]] = field(default_factory=dict)
     # Work that fields share.
     once: Once = field(default_factory=Once)
     contexts: dict[int, EncodedContext] = field(default_factory=dict)
@@ -83,6 +95,30 @@ class Job:
         if number >= len(self.engine.streams):
             raise InputError(f"the recipe needs {number + 1} tokenizers, but has {len(self.engine.streams)}")
         return self.engine.streams[number]
+
+    @property
+    def dialogues(self) -> Array:
+        """For each example, its dialogue's number."""
+        return self.corpus.turn_offsets.searchsorted(self.examples.first, "right") - 1
+
+    @property
+    def origin_turns(self) -> Array:
+        """For each example, the number of its focus turn in its dialogue as that was given."""
+        focus = self.examples.focus
+        turns = focus if self.turn_numbers is None else self.turn_numbers[focus.clip(max=len(self.turn_numbers) - 1)]
+        return turns - self.given_corpus.turn_offsets[self.dialogues]
+
+    @property
+    def given_corpus(self) -> Corpus:
+        return self.corpus if self.source is None else self.source
+
+    @cached_property
+    def dialogue_marks(self) -> Array:
+        return dialogue_marks(self.given_corpus)
+
+    @cached_property
+    def background(self) -> Background:
+        return self.whole_background or Background.of(self.given_corpus)
 
     @cached_property
     def _turns_with_markers(self) -> list[int]:
@@ -135,8 +171,15 @@ class Field(Declaration, frozen=True, tag=str.lower, forbid_unknown_fields=True)
     refuses: ClassVar[tuple[str, ...]] = ()
     # Whether it needs to know which tokens of its stream's `Context` each mention is.
     needs_places: ClassVar[bool] = False
-    # Whether it reads a turn's calls, results and reasoning, and not only its text.
-    reads_messages: ClassVar[bool] = False
+
+    @property
+    def reads_messages(self) -> bool:
+        """Whether it reads a turn's calls, results and reasoning, and not only its text."""
+        return False
+
+    def needs_background(self, catalog: Catalog) -> bool:
+        """Whether it reads `job.background`, for which the command makes a pass of its own."""
+        return False
 
     def keys(self, prefix: str) -> list[str]:
         """The keys that it is sure to give, so that a recipe can refuse a clash. `prefix` is its stream's."""
@@ -171,9 +214,9 @@ def columns_of(job: Job, fields: Sequence[Field]) -> list[Column]:
     return [column for own in fields for column in own.columns(job)]
 
 
-def constant(values: Sequence[int], rows: int) -> Windows:
+def constant(values: Sequence[int], rows: int, dtype: Any = np.int64) -> Windows:
     """The same ids in every example."""
-    return Windows(np.array(values, np.int64), np.zeros(rows, np.int64), np.full(rows, len(values)))
+    return Windows(np.array(list(values), dtype), np.zeros(rows, np.int64), np.full(rows, len(values)))
 
 
 def ignored(like: Windows) -> Windows:

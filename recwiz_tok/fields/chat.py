@@ -1,4 +1,4 @@
-"""Dialogues under a model's chat template, with labels on the assistant's words alone; or as plain messages."""
+"""Dialogues under a model's chat template, with labels on the assistant's words alone."""
 
 from collections.abc import Sequence
 from itertools import compress, count
@@ -9,16 +9,15 @@ import numpy as np
 from recwiz_tok.checks import Index
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import Examples
-from recwiz_tok.data.markup import unescape
 from recwiz_tok.data.messages import is_learnt
-from recwiz_tok.data.roles import ASSISTANT, ROLES, USER
+from recwiz_tok.data.roles import ASSISTANT, USER
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import Field, Job, Unfit, register_field
 from recwiz_tok.fields.chat_fit import cut_answers, fit, shortened_question
-from recwiz_tok.fields.chat_rows import ChatRows, Rows, system_prompts
-from recwiz_tok.ragged import Array, Frame, offsets_of, owners
-from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
-from recwiz_tok.tensors.outputs import Output
+from recwiz_tok.fields.chat_rows import ChatRows, Rows
+from recwiz_tok.fields.prompts import row_prompts
+from recwiz_tok.ragged import Array, Frame, offsets_of
+from recwiz_tok.tensors.columns import Column
 from recwiz_tok.tensors.shape import Shape
 
 _NOTHING_TO_LEARN = "dropped: no assistant turn to learn from"
@@ -29,7 +28,6 @@ class Chat(Field, frozen=True):
     """`input_ids`, `attention_mask` and `labels`; for a `prompt`, left-padded ids that end where the answer begins."""
 
     refuses: ClassVar[tuple[str, ...]] = ("return_entity_spans",)
-    reads_messages: ClassVar[bool] = True
 
     prompt: bool = False
     # For the dialogues that have none of their own.
@@ -37,6 +35,10 @@ class Chat(Field, frozen=True):
     # Further variables for the template, such as `enable_thinking`.
     template_options: dict[str, Any] | None = None
     stream: Index = 0
+
+    @property
+    def reads_messages(self) -> bool:
+        return True
 
     def keys(self, prefix: str) -> list[str]:
         return [f"{prefix}input_ids", *["labels"] * (not self.prompt)]
@@ -57,7 +59,7 @@ class Chat(Field, frozen=True):
             )
         shape = Shape(stream, job.options, frame=Frame())
         shape.end_with((), extra=0, left=generate and job.options.padding_side != "right")
-        rows = ChatRows(job, stream, self.system_prompt, self.template_options, generate=generate)
+        rows = ChatRows(job, stream, row_prompts(job, self.system_prompt), self.template_options, generate=generate)
         first, end = examples.first.copy(), examples.end + (examples.has_response and not generate)
         for row in np.flatnonzero(first == end).tolist():
             first[row] = rows.add_turn("", like=first[row])
@@ -105,7 +107,7 @@ def _within_limit(job: Job, rows: ChatRows, first: Array, end: Array, limit: int
         answers = np.flatnonzero(_has_something_to_learn(job.corpus))
         end[long] = answers[answers.searchsorted(end[long]) - 1] + 1
         first[long] = np.minimum(first[long], end[long] - 1)
-    first[long] = fit(rows, first[long], end[long], limit)
+    first[long] = fit(rows, long, first[long], end[long], limit)
     encoded = rows.encode(first, end)
     if not rows.goal.generate:
         job.count(f"truncated: answers over {limit} tokens lost their end", cut_answers(rows, encoded, end, limit))
@@ -113,42 +115,6 @@ def _within_limit(job: Job, rows: ChatRows, first: Array, end: Array, limit: int
     is_result = np.array([rows.roles[turn] == ASSISTANT for turn in first.tolist()]) & (end - first == 1)
     too_long = np.flatnonzero((encoded.ids.totals() > limit) | (is_result & np.isin(np.arange(len(first)), long)))
     for row in too_long.tolist():
-        first[row] = shortened_question(rows, int(first[row]), limit, job.notes)
+        first[row] = shortened_question(rows, row, int(first[row]), limit, job.notes)
         end[row] = first[row] + 1
     return rows.encode(first, end) if len(too_long) else encoded
-
-
-@register_field
-class Messages(Field, frozen=True):
-    """`messages`, a list of roles and contents; and `completion`, the response, if the example rule leaves one."""
-
-    refuses: ClassVar[tuple[str, ...]] = ("max_length", "pad_to_multiple_of", "padding_side", "return_entity_spans")
-
-    system_prompt: str | None = None
-
-    def columns(self, job: Job) -> Sequence[Column]:
-        corpus, examples = job.corpus, job.examples
-        speakers = map(ROLES.__getitem__, corpus.roles.tolist())
-        turns = json_rows([{"role": r, "content": unescape(t)} for r, t in zip(speakers, corpus.texts, strict=True)])
-        prompts = list(
-            map(
-                system_prompts(job, self.system_prompt).__getitem__,
-                owners(corpus.turn_offsets)[examples.first].tolist(),
-            )
-        )
-        numbers = {prompt: number for number, prompt in enumerate(dict.fromkeys(prompts))}
-        rows = np.array([numbers[prompt] for prompt in prompts], np.int64)
-        systems = json_rows([{"role": "system", "content": unescape(prompt or "")} for prompt in numbers])
-        opening = Windows.over(systems, rows, rows + np.array(list(map(bool, prompts)), np.int64))
-        columns = [
-            Records(
-                "messages",
-                Output("messages"),
-                Windows.chain(opening, Windows.over(turns, examples.first, examples.end)),
-            )
-        ]
-        if examples.has_response and not job.generating:
-            columns.append(
-                Records("completion", Output("messages"), Windows.over(turns, examples.focus, examples.focus + 1))
-            )
-        return columns

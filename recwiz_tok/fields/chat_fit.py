@@ -16,26 +16,29 @@ def no_room(limit: int) -> InputError:
     return InputError(f"max_length={limit} leaves no room for a turn beside the chat template, system prompt and tools")
 
 
-def fit(rows: ChatRows, first: Array, end: Array, limit: int) -> Array:
-    """Each row's new first turn, which is a user's. If not even its last exchange fits, that is its last turn."""
+def fit(rows: ChatRows, numbers: Array, first: Array, end: Array, limit: int) -> Array:
+    """These rows' new first turns, each a user's. If not even a row's last exchange fits, that is its last turn."""
     last = rows.last_question(end)
     # Bisect on how many exchanges stay before the last; -1 if not even that fits.
     low, high = np.full(len(first), -1), np.maximum(last - first + 1, 0) // 2
     while len(open_ := np.flatnonzero(low < high)):
         middle = (low[open_] + high[open_] + 1) // 2
-        fits = rows.encode(np.maximum(first[open_], last[open_] - 2 * middle), end[open_]).ids.totals() <= limit
+        fits = (
+            rows.encode(np.maximum(first[open_], last[open_] - 2 * middle), end[open_], numbers[open_]).ids.totals()
+            <= limit
+        )
         low[open_[fits]], high[open_[~fits]] = middle[fits], middle[~fits] - 1
     return np.where(low < 0, end - 1, np.maximum(first, last - 2 * low))
 
 
-def shortened_question(rows: ChatRows, turn: int, limit: int, notes: Counter[str]) -> int:
+def shortened_question(rows: ChatRows, row: int, turn: int, limit: int, notes: Counter[str]) -> int:
     """Add a turn that is as much of the end of this one as fits a prompt, and give its number."""
     notes[f"truncated: last turns over {limit} tokens lost their start"] += 1
     said = rows.turns[turn]
     if rows.roles[turn] == ASSISTANT:
         raise InputError(f"the last tool calls and results do not fit in max_length={limit}; shorten the results")
     own = rows.add_turn(text := said if isinstance(said, str) else "\n\n".join(m["content"] for m in said), turn)
-    while (prompt := rows.write(WHOLE, own, own + 1)) and (
+    while (prompt := rows.write(WHOLE, own, own + 1, row)) and (
         excess := len(rows.encoder.encode([prompt.text]).values) - limit
     ) > 0:
         starts = rows.encoder.locate([text]).values[:, 1]

@@ -1,6 +1,7 @@
 """Runs of turns as ids under a chat template."""
 
 import json
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recwiz_tok.chat.answers import AWKWARD
 from recwiz_tok.chat.pieces import CLOSING, EXCHANGE, OPENING, WHOLE, Pieces
 from recwiz_tok.chat.template import ChatTemplate
 from recwiz_tok.chat.writer import TOOLS_LOST, ChatWriter, Goal, Rendered, Said
@@ -24,6 +26,12 @@ from recwiz_tok.ragged import IGNORED, Array, Ragged, offsets_of, owners
 from recwiz_tok.tensors.columns import Windows
 
 _FEW, _SHORT = 8, 40
+# Stands for the system prompt where rows have many, so that all share what is learnt of the template.
+_SLOT = f"\ufdd1{secrets.randbits(64)}\ufdd2"
+
+
+# A system prompt, and a list of tools as JSON.
+_Settings = tuple[str | None, bytes | None]
 
 
 class Rows(NamedTuple):
@@ -33,10 +41,11 @@ class Rows(NamedTuple):
     written: list[Rendered]
 
 
-def system_prompts(job: Job, default: str | None) -> list[str | None]:
-    """Each dialogue's."""
-    fallback = job.engine.guard(default) if default else None
-    return [prompt or fallback for prompt in job.corpus.system_prompts]
+def _filled(written: Rendered, prompt: str) -> Rendered:
+    text, answers, notes = written
+    growth = len(prompt) - len(_SLOT)
+    moved = [(a + growth * text.count(_SLOT, 0, a), b + growth * text.count(_SLOT, 0, b)) for a, b in answers]
+    return Rendered(text.replace(_SLOT, prompt), moved or answers, notes)
 
 
 class _Templates:
@@ -50,11 +59,17 @@ class _Templates:
         self.usual = self.with_tools = ChatTemplate(settings.chat_template, variables, controls)
         if settings.tool_template:
             self.with_tools = ChatTemplate(settings.tool_template, variables, controls)
-        self.pieces = lru_cache(256)(self._pieces)
+        self.pieces, self.copies_system = lru_cache(256)(self._pieces), lru_cache(256)(self._copies_system)
 
     def _pieces(self, system: str | None, tools: bytes | None, goal: Goal) -> Pieces:
         template = self.with_tools if tools else self.usual
         return Pieces(ChatWriter(template, system, tools and json.loads(tools)), goal, self._cuts_before)
+
+    def _copies_system(self, tools: bytes | None, goal: Goal) -> bool:
+        """Whether the template writes a system prompt as it is."""
+        turns = ["q", "a", "q", "a"][: 4 - goal.generate]
+        slot, real = (self.pieces(system, tools, goal).writer.write(USER, turns, goal) for system in (_SLOT, AWKWARD))
+        return _filled(slot, AWKWARD) == real
 
     def unusual(self, turns: Sequence[Said]) -> list[bool]:
         """For each turn, whether a template may treat it in a way of its own."""
@@ -66,7 +81,8 @@ class _Templates:
 class ChatRows:
     """A row is rendered whole or, where rows overlap, is an opening, a window on shared exchanges, and a closing."""
 
-    def __init__(self, job: Job, stream: Stream, system_prompt: str | None, options: Any, *, generate: bool) -> None:
+    def __init__(self, job: Job, stream: Stream, prompts: list[str | None], options: Any, *, generate: bool) -> None:
+        """`prompts` has each row's system prompt."""
         corpus, guard = job.corpus, job.engine.guard
         self.encoder, self.goal = stream.codec.encoder, Goal(generate, job.examples.rule == "dialogue")
         key = json.dumps(options), repr(stream.settings)
@@ -81,10 +97,11 @@ class ChatRows:
         self._unusual_before = offsets_of(self._templates.unusual(self.turns)).tolist()
         guarded = lru_cache(256)(lambda tools: to_json(guarded_names(json.loads(tools), guard)))
         tools = [guarded(to_json(own)) if own else None for own in corpus.tools]
-        self._settings = list(zip(system_prompts(job, system_prompt), tools, strict=True))
+        self._prompts, self._settings = prompts, self._settings_for(job, prompts, tools)
+        self._are_prompts_unusual = self._templates.unusual([prompt or "" for prompt in prompts])
 
         uses = Counter(self._settings)
-        # Checking a shortcut takes more renderings than it saves a short dialogue whose system prompt is its own.
+        # Checking a shortcut takes more renderings than it saves a short dialogue whose settings are its own.
         lengths = np.diff(corpus.turn_offsets).tolist()
         self._is_one_off = [
             len(uses) > _FEW and uses[s] == 1 and n < _SHORT for s, n in zip(self._settings, lengths, strict=True)
@@ -95,13 +112,41 @@ class ChatRows:
         if not self.goal.learns_all and len(job.examples) > 1:
             self._share_exchanges(job.examples.first, job.examples.end + (job.examples.has_response and not generate))
 
+    def _settings_for(self, job: Job, prompts: list[str | None], tools: list[bytes | None]) -> list[_Settings]:
+        """For each dialogue, the system prompt and the tools under which its rows are rendered."""
+        systems: list[str | None] = [None] * len(tools)
+        for dialogue, prompt in zip(job.dialogues.tolist(), prompts, strict=True):
+            systems[dialogue] = systems[dialogue] or prompt
+        shared = {own for own, uses in Counter(tools).items() if uses > 1 or len(tools) == 1}
+        has_many = job.prompt_template is not None or len(set(prompts)) > _FEW
+        if has_many:
+            slotted = {own for own in shared if self._templates.copies_system(own, self.goal)}
+            systems = [
+                _SLOT if system and own in slotted else system for system, own in zip(systems, tools, strict=True)
+            ]
+        return list(zip(systems, tools, strict=True))
+
     def _pieces(self, turn: int) -> Pieces:
         return self._templates.pieces(*self._settings[self._dialogues[turn]], self.goal)
 
-    def write(self, piece: int, first: int, end: int) -> Rendered | None:
-        ordinary = self._unusual_before[first] == self._unusual_before[end]
-        ordinary &= not self._is_one_off[self._dialogues[first]]
-        return self._pieces(first).write(piece, self.roles[first], self.turns[first:end], ordinary=ordinary)
+    def _fits_settings(self, row: int, turn: int) -> bool:
+        """Whether a row's system prompt is its dialogue's, or can fill that one's slot."""
+        system = self._settings[self._dialogues[turn]][0]
+        return not self._are_prompts_unusual[row] if system == _SLOT else system == self._prompts[row]
+
+    def write(self, piece: int, first: int, end: int, row: int | None = None) -> Rendered | None:
+        """With a `row`, under that one's system prompt."""
+        role, turns, dialogue = self.roles[first], self.turns[first:end], self._dialogues[first]
+        system, tools = self._settings[dialogue]
+        if row is not None and not self._fits_settings(row, first):
+            return self._templates.pieces(self._prompts[row], tools, self.goal).write(
+                piece, role, turns, ordinary=False
+            )
+        ordinary = self._unusual_before[first] == self._unusual_before[end] and not self._is_one_off[dialogue]
+        written = self._pieces(first).write(piece, role, turns, ordinary=ordinary)
+        return (
+            _filled(written, self._prompts[row] or "") if written and row is not None and system == _SLOT else written
+        )
 
     def add_turn(self, text: str, like: int) -> int:
         """Add a question of its own to the dialogue of the turn `like`, and give its number."""
@@ -134,7 +179,7 @@ class ChatRows:
             middles = [self.write(EXCHANGE, turn, turn + 2) for turn in range(second, last, 2)]
             if is_unusual and not self._add_up([self.write(OPENING, start, second), *middles], start, last, stop):
                 continue
-            if all(middles):
+            if all(middle and _SLOT not in middle.text for middle in middles):
                 texts[second:last:2] = [middle.text for middle in middles if middle]
                 self._is_pieced[start:stop] = True
         self._exchanges = self.encoder.encode(texts)
@@ -143,27 +188,31 @@ class ChatRows:
         pieces, whole = [*pieces, self.write(CLOSING, last, end)], self.write(WHOLE, first, end)
         return whole is not None and all(pieces) and "".join(piece.text for piece in pieces if piece) == whole.text
 
-    def encode(self, first: Array, end: Array) -> Rows:
+    def encode(self, first: Array, end: Array, numbers: Array | None = None) -> Rows:
+        """`numbers` says which of the job's rows these are; by default, all."""
         second = first + 2 - np.array([self.roles[turn] for turn in first.tolist()], np.int64)
-        last = self.last_question(end)
+        last, numbers = self.last_question(end), np.arange(len(first)) if numbers is None else numbers
         pieced = second <= last
         pieced[pieced] = self._is_pieced[first[pieced]]
-        starts = dict(zip(first[pieced].tolist(), second[pieced].tolist(), strict=True))
-        openings = {turn: self.write(OPENING, turn, stop) for turn, stop in starts.items()}
-        written: list[Any] = []
-        for row, (a, b, c, is_pieced) in enumerate(zip(*(v.tolist() for v in (first, last, end, pieced)), strict=True)):
-            closing = self.write(CLOSING, b, c) if is_pieced and openings[a] else None
+        # Each distinct opening and its place among them; and for each row, that place.
+        openings: dict[tuple[int, str | None], tuple[int, Rendered | None]] = {}
+        opening_of, written = np.zeros_like(first), list[Any]()
+        columns = (values.tolist() for values in (numbers, first, second, last, end, pieced))
+        for place, (row, start, middle, question, stop, is_pieced) in enumerate(zip(*columns, strict=True)):
+            closing = None
+            if is_pieced and self._fits_settings(row, start):
+                if (key := (start, self._prompts[row])) not in openings:
+                    openings[key] = len(openings), self.write(OPENING, start, middle, row)
+                opening_of[place], opening = openings[key]
+                closing = opening and self.write(CLOSING, question, stop, row)
             if closing is None:
-                pieced[row], closing = False, self.write(WHOLE, a, c)
+                pieced[place], closing = False, self.write(WHOLE, start, stop, row)
             written.append(closing)
 
         earlier = []
         if pieced.any():
-            turns, places = np.unique(first[pieced], return_inverse=True)
-            tokens = self.encoder.encode([opening.text for turn in turns.tolist() if (opening := openings[turn])])
-            row_of = np.zeros_like(first)
-            row_of[pieced] = places
-            earlier = [Windows.over(tokens, row_of, row_of + pieced)]
+            tokens = self.encoder.encode([opening.text if opening else "" for _, opening in openings.values()])
+            earlier = [Windows.over(tokens, opening_of, opening_of + pieced)]
             earlier.append(Windows.over(self._exchanges, second * pieced, last * pieced))
         closings = [piece.text for piece in written]
         if self.goal.generate:

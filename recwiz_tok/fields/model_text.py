@@ -8,6 +8,7 @@ import numpy as np
 
 from recwiz_tok.data import markup
 from recwiz_tok.data.corpus import Corpus
+from recwiz_tok.data.roles import ASSISTANT
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.encoding.tags import Parsed
 from recwiz_tok.ragged import lengths_of, offsets_of, owners
@@ -26,13 +27,13 @@ def edit(corpus: Corpus, turns: Iterable[int], change: Callable[[str], str]) -> 
     return replace(corpus, texts=texts, starts=starts, ends=ends)
 
 
-def write_items(corpus: Corpus, spell: Callable[[int], str]) -> Corpus:
+def write_items(corpus: Corpus, spell: Callable[[int], str], *, keeps_user_words: bool = False) -> Corpus:
     """Put `spell(id)` in place of the words of each item that has a span."""
     placed = corpus.starts >= 0
-    chosen = np.flatnonzero(placed & corpus.is_item)
+    turn = owners(corpus.mention_offsets)
+    chosen = np.flatnonzero(placed & corpus.is_item & ((corpus.roles[turn] == ASSISTANT) | (not keeps_user_words)))
     items, which = np.unique(corpus.entity_ids[chosen], return_inverse=True)
     spellings = list(map(spell, items.tolist()))
-    turn = owners(corpus.mention_offsets)
     changed, place = np.unique(turn[chosen], return_inverse=True)
     old = list(map(corpus.texts.__getitem__, changed.tolist()))
     source, bounds = "".join(old), offsets_of(lengths_of(old))
@@ -60,7 +61,9 @@ def guarded(corpus: Corpus, engine: Engine) -> Corpus:
 
 def styled(corpus: Corpus, engine: Engine) -> Corpus:
     items = engine.tags.items
-    return corpus if items.items.style == "text" else write_items(corpus, items.markup)
+    if items.items.style == "text":
+        return corpus
+    return write_items(corpus, items.markup, keeps_user_words=items.items.keeps_user_words)
 
 
 def tagged_turns(corpus: Corpus, engine: Engine) -> list[str]:

@@ -59,7 +59,13 @@ def _untag(engine: Engine, conversations: list[Conversation]) -> Ragged:
     for at, place in enumerate(spoken):
         if conversations[place.conversation][place.message].get("role") != "system":
             dialogues[place.conversation].append(at)
-    parsed = engine.read(engine.link([place.holder[place.key] for place in spoken], where, dialogues), where)
+    texts = engine.link([place.holder[place.key] for place in spoken], where, dialogues)
+    if engine.spec.items.keeps_user_words:
+        roles = iter([conversations[place.conversation][place.message].get("role") for place in spoken])
+        texts = markup.each_text(
+            lambda t: engine.tags.as_assistants(t) if next(roles) == "assistant" else t, texts, where
+        )
+    parsed = engine.read(texts, where)
     stream = engine.streams[0]
     for place, text in zip(spoken, engine.markers(parsed)[0].texts, strict=True):
         place.holder[place.key] = stream.rewrite(text) if stream.codec.is_composite else text

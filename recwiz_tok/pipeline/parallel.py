@@ -11,7 +11,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import chain, combinations, compress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import xxhash
 
+from recwiz_tok.data.background import Background
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.unknown import check_mostly_known
@@ -188,20 +190,41 @@ class WrittenStores(NamedTuple):
     shared: dict[tuple[str, str], int]
 
 
+def _background_of(catalog: Catalog, block: Block) -> Background:
+    return Background.of(block.read(catalog))
+
+
+def _pipelines(inputs: Inputs, pipeline: Pipeline, mapper: Mapper) -> Iterator[tuple[list[str], Pipeline]]:
+    """Splits and their pipeline. One that needs a background gets its own split's, after the training split's."""
+    splits = list(inputs.splits)
+    if not pipeline.needs_background:
+        yield splits, pipeline
+        return
+
+    @cache
+    def background(split: str) -> Background:
+        parts = dict(mapper(partial(_background_of, pipeline.engine.catalog), enumerate(inputs.blocks(split))))
+        return Background.joined(map(parts.__getitem__, sorted(parts)))
+
+    train = training_files(splits)[0]
+    for split in splits:
+        known = background(train) if split == train else background(split).after(background(train))
+        yield [split], replace(pipeline, background=known)
+
+
 def write_stores(
     inputs: Inputs, pipeline: Pipeline, settings: bytes, destination: Destination, mapper: Mapper, progress: Progress
 ) -> WrittenStores:
     """A shard is named after its block and `settings`, so one made from anything else is never taken for it."""
     writers = {split: StoreWriter(destination, split) for split in inputs.splits}
-    salt, reused = xxhash.xxh3_64_intdigest(settings), 0
-    marks, with_marks = {split: bytearray() for split in writers}, len(writers) > 1
+    marks, with_marks, reused = {split: bytearray() for split in writers}, len(writers) > 1, 0
 
-    def tasks() -> Iterator[tuple[Any, Block]]:
+    def tasks(splits: Iterable[str], salt: int) -> Iterator[tuple[Any, Block]]:
         nonlocal reused
-        for split, writer in writers.items():
+        for split in splits:
             for number, block in enumerate(inputs.blocks(split)):
                 digest = xxhash.xxh3_128_hexdigest(pickle.dumps((repr(block.layout), block.data)), salt)
-                if writer.reuse(number, digest):
+                if writers[split].reuse(number, digest):
                     reused += 1
                     marks[split] += _marks(block.read(pipeline.engine.catalog)) if with_marks else b""
                     progress(block.size)
@@ -210,10 +233,14 @@ def write_stores(
 
     # Running on nothing checks the options, and builds the encoders once for all forked workers.
     empty = pipeline.run(Corpus.from_dialogues([], pipeline.engine.catalog))
-    for (split, number, digest, size), (content, own_marks) in mapper(_Encode(pipeline, with_marks), tasks()):
-        marks[split] += own_marks
-        writers[split].add(number, digest, content)
-        progress(size)
+    for splits, own in _pipelines(inputs, pipeline, mapper):
+        salt = xxhash.xxh3_64_intdigest(settings + repr(own.background).encode())
+        for (split, number, digest, size), (content, own_marks) in mapper(
+            _Encode(own, with_marks), tasks(splits, salt)
+        ):
+            marks[split] += own_marks
+            writers[split].add(number, digest, content)
+            progress(size)
     for split, writer in writers.items() if pipeline.engine.spec.options.on_unknown != "ignore" else ():
         summary, where = writer.summary, ", ".join(map(str, inputs.splits[split][:3]))
         unknown, catalog = Counter(summary.unknown), pipeline.engine.catalog

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from recwiz_tok.checks import check_choice, check_names
+from recwiz_tok.data.background import Background
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.example_rules import RULES, TARGET_RULES, WHOLE_INPUT_RULES, Examples, select_examples
 from recwiz_tok.data.unknown import AMBIGUOUS, UNKNOWN, ambiguous_among
@@ -25,7 +27,7 @@ from recwiz_tok.pipeline.turns import LinkedTurns, Tagged
 from recwiz_tok.pipeline.whole_examples import OwnCall, whole_columns
 from recwiz_tok.prepared.origins import Origins
 from recwiz_tok.prepared.shard import Shard, Summary
-from recwiz_tok.ragged import Array, Ragged
+from recwiz_tok.ragged import Ragged
 from recwiz_tok.recipes.recipe import Recipe, default_recipe
 from recwiz_tok.tensors.columns import Column
 from recwiz_tok.tensors.options import Options
@@ -44,6 +46,8 @@ class Pipeline:
     examples: str | None = None
     one_row_per_target: bool | None = None
     for_generation: bool = False
+    # What is known of the whole data set, for a recipe that needs it, when `run` is given only a part.
+    background: Background | None = None
 
     @classmethod
     def of(cls, engine: Engine, recipe: Recipe | None, own_call: OwnCall | None = None) -> Pipeline:
@@ -74,12 +78,20 @@ class Pipeline:
         catalog = self.engine.catalog
         return Corpus.concat([corpus.with_catalog(catalog) for corpus in corpora_in(dialogues, catalog)])
 
-    def run(self, source: Corpus | Tagged, *, live: bool = False) -> Shard:
-        """With `live`, each dialogue is one example: the input for the assistant's next turn."""
+    @property
+    def needs_background(self) -> bool:
+        return self.recipe is not None and any(
+            field.needs_background(self.engine.catalog) for field in self.recipe.fields
+        )
+
+    def run(
+        self, source: Corpus | Tagged, *, live: bool = False, lists: Mapping[str, list[int]] | None = None
+    ) -> Shard:
+        """With `live`, each dialogue is one example: the input for the assistant's next turn, with these `lists`."""
         engine = self.engine
         recipe = self.recipe or default_recipe(len(engine.streams), write_roles=isinstance(source, Corpus))
         rule, one_row, has_targets = self._rule(recipe)
-        has_targets &= not live
+        has_targets &= recipe.gives_targets and not live
         as_strings = recipe.is_strings and bool(self.own_call or any(engine.overrides))
 
         notes: Counter[str] = Counter()
@@ -107,12 +119,18 @@ class Pipeline:
             notes=notes,
             split_corpora=split,
             message_texts=corpus.texts,
+            fields=recipe.fields,
+            prompt_template=recipe.prompt_template,
+            source=given if isinstance(given, Corpus) else plain,
+            turn_numbers=turn_numbers,
+            whole_background=self.background,
+            given=lists or {},
             placed_streams={field.stream for field in recipe.fields if field.needs_places},
         )
         columns = whole_columns(job, turns, recipe, self.own_call) if as_strings else _fitting_columns(job, recipe)
         columns += [target_column(job)] if has_targets else []
 
-        examples, notes = job.examples, job.notes
+        notes = job.notes
         mentions, unknown = corpus.num_mentions, corpus.unknown
         if turns.was_tagged and plain is turns.corpus:
             mentions, unknown = turns.counts(next(f for f in recipe.fields if isinstance(f, Context)))
@@ -120,11 +138,10 @@ class Pipeline:
         notes[UNKNOWN] = unknown.total() - notes[AMBIGUOUS]
         if self.recipe:
             job.count("mentions with no span: they give ids, but are not masked or rewritten", corpus.starts < 0)
-        summary = Summary(len(corpus), corpus.num_turns, mentions, dict(+notes), unknown)
-        origins = (
-            None if live else _origins(given if isinstance(given, Corpus) else corpus, examples.focus, turn_numbers)
-        )
-        return Shard(len(examples), [column.compact() for column in columns], summary, engine.fingerprint, origins)
+        logged = sum(map(bool, corpus.logged)) if has_gaps else 0
+        summary = Summary(len(corpus), corpus.num_turns, mentions, dict(+notes), unknown, logged)
+        origins = None if live else Origins.of(job.given_corpus.dialogue_ids, job.dialogues, job.origin_turns)
+        return Shard(len(job.examples), [column.compact() for column in columns], summary, engine.fingerprint, origins)
 
     def _rule(self, recipe: Recipe) -> tuple[str, bool, bool]:
         """The example rule, whether each target gets a row, and whether there are targets."""
@@ -163,13 +180,6 @@ def _fitting_columns(job: Job, recipe: Recipe) -> list[Column]:
             job.count(unfit.reason, unfit.examples)
 
 
-def _origins(corpus: Corpus, focus: Array, turn_numbers: Array | None) -> Origins:
-    """`turn_numbers` gives each turn's number in `corpus`, if the examples are of a corpus with fewer."""
-    turns = focus if turn_numbers is None else turn_numbers[focus]
-    dialogues = corpus.turn_offsets.searchsorted(turns, "right") - 1
-    return Origins.of(corpus.dialogue_ids, dialogues, turns - corpus.turn_offsets[dialogues])
-
-
 def _next_turns(corpus: Corpus) -> Examples:
     first, end = corpus.turn_offsets[:-1], corpus.turn_offsets[1:]
     if (first == end).any():
@@ -181,12 +191,12 @@ def _examples(corpus: Corpus, recipe: Recipe, rule: str, one_row: bool, notes: C
     examples = select_examples(
         corpus, rule, items_only=recipe.items_only, distinct=recipe.distinct_targets, openings=recipe.openings
     )
+    examples = examples.one_row_per_target() if one_row else examples
     for field in recipe.fields:
         if verdict := field.usable(corpus, examples):
             keep, reason = verdict
             notes[reason] += int(np.count_nonzero(~keep))
             examples = examples.take(keep)
-    examples = examples.one_row_per_target() if one_row else examples
     used = int(np.count_nonzero(np.diff(examples.first, prepend=-1)))
     notes[f"dropped: dialogues with no example under {rule!r}"] += len(corpus) - used
     return examples

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from recwiz_tok.files.json_values import to_json
 from recwiz_tok.prepared.origins import Origin
 from recwiz_tok.ragged import Array, offsets_of
 from recwiz_tok.tensors.batch import Padded, cutter
@@ -25,12 +26,22 @@ def _nested(rows: list[Array], like: Array) -> Any:
     return values
 
 
-def to_table(blocks: Mapping[str, Padded], rows: int) -> Any:
+def _values(rows: list[Any], role: str, has_logs: bool) -> Any:
+    """Calls and tools differ in their keys. A struct would give each all the others' keys, so they stay JSON."""
+    if role != "tools" and not (role == "messages" and has_logs):
+        return pa.array(rows, {"messages": _MESSAGES, "text": pa.string()}.get(role))
+    texts = pa.array([to_json(value) for row in rows for value in row or ()], pa.string())
+    offsets = pa.array(offsets_of([len(row or ()) for row in rows]), pa.int32())
+    is_null = pa.array([row is None for row in rows], pa.bool_())
+    return pa.ListArray.from_arrays(offsets, pa.ExtensionArray.from_storage(pa.json_(), texts), mask=is_null)
+
+
+def to_table(blocks: Mapping[str, Padded], rows: int, *, has_logs: bool) -> Any:
     columns = {}
     for key, (array, sizes, output) in blocks.items():
         wide = np.float32 if array.dtype.kind == "f" else np.int64
         if array.dtype == object:
-            columns[key] = pa.array(array.tolist(), _MESSAGES if output.role == "messages" else None)
+            columns[key] = _values(array.tolist(), output.role, has_logs)
         elif sizes is None:
             columns[key] = pa.array(array.astype(wide))
         elif array.ndim == 2 and not output.hot:

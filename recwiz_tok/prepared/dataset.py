@@ -194,7 +194,7 @@ class Prepared:
 
         for start in range(0, max(len(self), 1), self.block_rows):
             rows = np.arange(start, min(start + self.block_rows, len(self)))
-            table = to_table(self.gather(rows), len(rows))
+            table = to_table(self.gather(rows), len(rows), has_logs=bool(self.summary.logged_turns))
             yield with_origins(table, self._origins(rows)) if origin else table
 
     def to_arrow(self, *, origin: bool = False) -> Any:

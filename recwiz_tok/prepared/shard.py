@@ -33,6 +33,8 @@ class Summary(msgspec.Struct):
     notes: dict[str, int] = {}
     # The commonest names that the catalogue lacks; `notes` has their total.
     unknown: dict[str, int] = {}
+    # The turns whose calls, results or reasoning the rows hold.
+    logged_turns: int = 0
 
     def __post_init__(self) -> None:
         self.unknown = dict(Counter(self.unknown).most_common(_UNKNOWN_NAMES_KEPT))
@@ -44,6 +46,7 @@ class Summary(msgspec.Struct):
             self.mentions + other.mentions,
             dict(Counter(self.notes) + Counter(other.notes)),
             Counter(self.unknown) + Counter(other.unknown),
+            self.logged_turns + other.logged_turns,
         )
 
 

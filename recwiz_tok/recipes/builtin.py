@@ -15,15 +15,18 @@ from recwiz_tok.fields import (
     HasTarget,
     ItemMask,
     Messages,
+    Preference,
     Reply,
     Response,
     Speakers,
+    Triplets,
     Turns,
 )
 from recwiz_tok.recipes.recipe import Recipe, Source
 
 _GPT2 = Source(model="openai-community/gpt2", model_class="GPT2Tokenizer", pad_token="<pad>")
 _ROBERTA = Source(model="FacebookAI/roberta-base", model_class="RobertaTokenizer")
+_TITLES = Items("title", keeps_user_words=True)
 # KGSF's published checkpoint has a few more entity rows than its table has entities.
 _KGSF_ENTITY_ROWS = 64_368
 
@@ -131,21 +134,42 @@ def redial_gen() -> Recipe:
 
 def chat_sft(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
     chat = Chat(system_prompt=system_prompt, template_options=template_options)
-    return Recipe("chat-sft", (Source(),), (chat,), "dialogue", items=Items("title"))
+    return Recipe("chat-sft", (Source(),), (chat,), "dialogue", items=_TITLES)
 
 
 def chat_prompt(system_prompt: str | None = None, template_options: dict[str, Any] | None = None) -> Recipe:
     fields = (Chat(prompt=True, system_prompt=system_prompt, template_options=template_options), Entities())
     tokenizers = (Source(padding_side="left"),)
-    return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=Items("title"))
+    return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=_TITLES)
 
 
 def chat_messages(system_prompt: str | None = None) -> Recipe:
-    return Recipe("chat-messages", (), (Messages(system_prompt),), "dialogue", items=Items("title"))
+    return Recipe("chat-messages", (), (Messages(system_prompt, tools=True),), "dialogue", items=_TITLES)
+
+
+def chat_preference(system_prompt: str | None = None) -> Recipe:
+    return _pairs("chat-preference", Preference(system_prompt=system_prompt))
+
+
+def retrieval(item_template: str = "{{ item }}") -> Recipe:
+    return _pairs("retrieval", Triplets(item_template=item_template))
+
+
+def _pairs(name: str, field: Any) -> Recipe:
+    return Recipe(
+        name,
+        (),
+        (field,),
+        "recommend",
+        one_row_per_target=True,
+        distinct_targets=True,
+        items=_TITLES,
+        gives_targets=False,
+    )
 
 
 _DECLARATIONS: tuple[Callable[..., Recipe], ...] = (
     unicrs_rec, unicrs_gen, unicrs_pretrain, kbrd_rec, kbrd_gen, kgsf_rec, kgsf_gen, redial_rec, redial_gen,
-    chat_sft, chat_prompt, chat_messages,
+    chat_sft, chat_prompt, chat_messages, chat_preference, retrieval,
 )  # fmt: skip
 RECIPES = {declare.__name__.replace("_", "-"): declare for declare in _DECLARATIONS}

@@ -11,8 +11,24 @@ from recwiz_tok.data.example_rules import RULES
 from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.stream import check_name, key_prefix
 from recwiz_tok.errors import InputError, LoadError
-from recwiz_tok.fields import Concepts, Context, Entities, Feedback, Field, ItemMask, register_field
+from recwiz_tok.fields import (
+    Candidates,
+    Chat,
+    Concepts,
+    Context,
+    Entities,
+    Feedback,
+    Field,
+    History,
+    ItemMask,
+    Messages,
+    Preference,
+    Triplets,
+    register_field,
+)
 from recwiz_tok.fields.base import FIELDS
+from recwiz_tok.fields.item_lists import ItemList
+from recwiz_tok.fields.item_template import variables_in
 from recwiz_tok.files.versioned import decode
 
 
@@ -59,6 +75,10 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     openings: bool = False
     # A mention that KGSF's own code misses is still written, but is neither an input nor a target.
     kgsf_mentions: bool = False
+    # Jinja over `history` and `candidates`. A chat has it at the end of its system prompt.
+    prompt_template: str | None = None
+    # Off where a trainer takes every column for an input.
+    gives_targets: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +91,16 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
         if self.output >= max(len(self.tokenizers), 1):
             raise InputError(f"output={self.output} names none of the recipe's {len(self.tokenizers)} tokenizers")
         self._check_fields(names)
+        if self.prompt_template is not None:
+            self._check_template(self.prompt_template)
+
+    def _check_template(self, source: str) -> None:
+        if not any(isinstance(field, Chat | Messages | Preference | Triplets) for field in self.fields):
+            raise InputError(f"prompt_template= needs a chat or retrieval recipe; {self.name} has no prompt")
+        known = {field.variable for field in self.fields if isinstance(field, ItemList)}
+        for name in sorted(variables_in(source, "prompt_template") - known):
+            fix = f"give {name}= too" if name in ("history", "candidates") else "it has only history and candidates"
+            raise InputError(f"prompt_template uses {name!r}; {fix}")
 
     def _check_fields(self, names: list[str]) -> None:
         keys: Counter[str] = Counter()
@@ -112,7 +142,9 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
     def is_strings(self) -> bool:
         """Whether an example is just a tagged string for each stream, and so can go through any of a call's hooks."""
         others = [
-            field for field in self.fields if type(field) not in (Context, Feedback) or getattr(field, "reply", None)
+            field
+            for field in self.fields
+            if type(field) not in (Context, Feedback, History, Candidates) or getattr(field, "reply", None)
         ]
         return (
             any(type(field) is Context for field in self.fields)

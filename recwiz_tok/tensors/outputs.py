@@ -23,7 +23,10 @@ Role = Literal[
     "spans",  # For each of the input's entities, a range of tokens.
     "entities",  # The ids of the input's entities.
     "targets",  # The entity ids to predict.
+    "listed",  # The entity ids of a list that goes with the row, such as its history.
     "messages",  # Chat messages, as JSON values.
+    "tools",  # The tools that a chat's model may call, as one JSON value.
+    "text",  # One string.
     "values",  # Anything else.
 ]
 
