@@ -143,8 +143,8 @@ def chat_prompt(system_prompt: str | None = None, template_options: dict[str, An
     return Recipe("chat-prompt", tokenizers, fields, "respond", always_targets=True, items=_TITLES)
 
 
-def chat_messages(system_prompt: str | None = None) -> Recipe:
-    return Recipe("chat-messages", (), (Messages(system_prompt, tools=True),), "dialogue", items=_TITLES)
+def chat_messages(system_prompt: str | None = None, tools: bool = True) -> Recipe:
+    return Recipe("chat-messages", (), (Messages(system_prompt, tools),), "dialogue", items=_TITLES)
 
 
 def chat_preference(system_prompt: str | None = None) -> Recipe:

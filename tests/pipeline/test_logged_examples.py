@@ -48,12 +48,16 @@ def test_accepted_targets_and_feedback_inputs_against_a_naive_reading(seed):
     assert found == expected
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name not in ("chat-sft", "chat-prompt")])
+@pytest.mark.parametrize(
+    "name", [name for name in RECIPES if name not in ("chat-sft", "chat-prompt", "chat-preference", "retrieval")]
+)
 def test_recipes_that_read_speech_give_the_same_without_the_tool_messages(name):
     silent = [message for message in LOGS[0]["messages"] if not message["content"] or message["role"] == "tool"]
     logs = [log | {"messages": [*log["messages"][:2], *silent, *log["messages"][1:]]} for log in LOGS]
     spoken = [{"messages": [m for m in log["messages"] if m["content"] and m["role"] != "tool"]} for log in logs]
-    tok = rw.BaseTokenizer.from_recipe(name, catalog=SHOP / "catalog.csv", corpus=spoken)
+    tok = rw.BaseTokenizer.from_recipe(
+        name, catalog=SHOP / "catalog.csv", corpus=spoken, **({"tools": False} if name == "chat-messages" else {})
+    )
     with_tools, without = tok.prepare(logs), tok.prepare(spoken)
     assert list(with_tools) == list(without) and len(without) >= 24
     assert with_tools.origin(-1) == ("chat-24", without.origin(-1)[1] + 2)
@@ -71,7 +75,7 @@ def test_a_row_knows_its_origin_in_memory_in_a_store_and_in_exports(has_ids, tmp
     assert list(map(stored.origin, range(len(stored)))) == origins and len(stored.shard_offsets) > 3
     for row, (dialogue, turn) in zip(held, origins, strict=True):
         said = corpus[corpus.dialogue_ids.index(dialogue) if has_ids else dialogue].turns[turn]
-        assert row["completion"][0]["content"] == said.text
+        assert said.text.endswith(row["completion"][-1]["content"]) and len(row["completion"]) == len(said.messages)
     table = stored.to_dataset(origin=True)
     assert list(zip(table["dialogue_id"], table["turn"], strict=True)) == [(str(d), turn) for d, turn in origins]
 

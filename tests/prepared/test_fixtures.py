@@ -43,3 +43,25 @@ def test_a_version_2_tokenizer_and_its_store():
     tok, expected = rw.BaseTokenizer.from_pretrained(folder), json.loads((FIXTURES / "v2/closed.json").read_text())
     for data in (rw.load_prepared(folder), tok.prepare(FIXTURES / "v2/logs.jsonl")):
         assert (list(data), data.origin(0)) == ([expected], ("a", 3))
+
+
+def test_a_version_1_catalogue_gets_its_keys_and_keeps_what_a_shared_name_meant():
+    catalog = rw.Catalog.from_file(FIXTURES / "v1-catalog/catalog.json")
+    assert (catalog.keys, catalog.id_of("Dune"), catalog.id_of("P")) == (["K-1", "K-2", "K-3"], 0, 2)
+    assert catalog.outside_ids == {"id": {"K-1": 0, "K-2": 1, "K-3": 2}, "imdb": {"tt1": 1}}
+    assert (catalog.item_ids.tolist(), catalog.popularity.tolist(), catalog.pad_id) == ([0, 1], [1, 2, 3], 3)
+
+
+def test_a_version_2_catalogue_and_a_tokenizer_with_semantic_ids():
+    catalog = rw.Catalog.from_file(FIXTURES / "v2/catalog.json")
+    assert (catalog.id2entity, catalog.retired.tolist()) == ({0: "Kettle", 1: "Desk Lamp", 3: "Rug"}, [0])
+    assert (catalog.attribute_column("price"), catalog.id_of("Lamp")) == (["20", 12, 8.5], 1)
+    tok = rw.BaseTokenizer.from_pretrained(FIXTURES / "v2/updated")
+    assert tok.catalog == catalog
+    newer = tok.with_catalog(catalog.extend(["Mat"]), embeddings={4: [0, 1]})
+    assert [newer.encode(f"<entity>{name}</entity>") for name in ("A", "B", "C", "Mat")] == [
+        [6, 8],
+        [7, 8],
+        [6, 9],
+        [7, 9],
+    ]

@@ -3,6 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from support import SMOL, pretrained
+from transformers import LlamaConfig, LlamaForCausalLM
+
 import recwiz_tok as rw
 
 
@@ -36,3 +39,12 @@ def test_preprocessing(tmp_path):
     counts = figures("preprocess_dataset.py", tmp_path)
     assert counts == [len(rw.load_prepared(tmp_path / name)) for name in ("train", "valid", "test")] and min(counts) > 0
     assert rw.BaseTokenizer.from_pretrained(tmp_path).recipe.name == "kbrd-gen"
+
+
+def test_from_logs_to_a_score(tmp_path):
+    base = pretrained(SMOL)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    for part in (base, LlamaForCausalLM(LlamaConfig(vocab_size=len(base), **sizes))):
+        part.save_pretrained(tmp_path)
+    recall_at_1, recall_at_4, *_ = figures("logs_to_score.py", "--model", tmp_path)
+    assert recall_at_1 < recall_at_4 == 1
