@@ -4,7 +4,9 @@
 """
 
 import copy
+import json
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +47,79 @@ TOKENIZER_FILES = (
 )  # fmt: skip
 
 
-class CompositeBase(PreTrainedTokenizerBase):
-    """Turns the private calls that transformers makes on a tokenizer into public ones."""
+class _NotInherited:
+    """Hides a base class's attribute, so that `__getattr__` is asked for it."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        raise AttributeError
+
+
+class CompositeBase(TokenizersBackend):
+    """Turns the private calls that transformers makes on a tokenizer into public ones.
+
+    Tools test for this base class before they ask for offsets or a backend. What it adds is left to the primary.
+    """
+
+    vocab_files_names = PreTrainedTokenizerBase.vocab_files_names
 
     def _encode_plus(self, text: Any, text_pair: Any = None, **kwargs: Any) -> Any:
         return self.encode_plus(text, text_pair, **{name.removesuffix("_strategy"): v for name, v in kwargs.items()})
 
     def _decode(self, *args: Any, **kwargs: Any) -> str:
         return self.primary_for("decode")._decode(*args, **kwargs)
+
+
+for _name in vars(TokenizersBackend).keys() - dir(PreTrainedTokenizerBase):
+    if not _name.startswith("__"):
+        setattr(CompositeBase, _name, _NotInherited())
+
+
+class LateEncoding(BatchEncoding):
+    """Makes the `tokenizers` encodings, which `word_ids()` and its kin read, when one is first needed."""
+
+    # A function that gives them, and its arguments.
+    _source: tuple[Any, ...] | None = None
+
+    @cached_property
+    def _encodings(self) -> Any:
+        return self._source and self._source[0](*self._source[1:])
+
+    @cached_property
+    def _n_sequences(self) -> int | None:
+        return 1 if self._source else None
+
+    @property
+    def is_fast(self) -> bool:
+        return self._source is not None or self._encodings is not None
+
+    def align_like(self, other: Any) -> None:
+        """Take the encodings of another result, without having them made."""
+        for name in ("_source", "_encodings", "_n_sequences"):
+            self.__dict__.pop(name, None)
+            if name in getattr(other, "__dict__", ()):
+                setattr(self, name, vars(other)[name])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Making them for a pickle would slow down every batch that a data loader's worker hands over.
+        return BatchEncoding, (self.data, vars(self).get("_encodings"))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        other = copy.copy(self)
+        other.data = copy.deepcopy(self.data, memo)
+        return other
+
+
+def late_encoding(data: dict[str, Any], source: tuple[Any, ...] | None) -> Any:
+    encoding = LateEncoding.__new__(LateEncoding)
+    encoding.__dict__ = {"data": data, "_source": source}
+    return encoding
+
+
+def changed_encoding(encoding: Any, **columns: Any) -> Any:
+    """A `tokenizers` encoding with other `tokens` or `offsets`, which only its pickled form lets one set."""
+    changed = type(encoding)()
+    changed.__setstate__(json.dumps(json.loads(encoding.__getstate__()) | columns).encode())
+    return changed
 
 
 def encoding_of(data: dict[str, Any]) -> Any:
@@ -111,6 +178,13 @@ def save_plainly(tokenizer: Any, folder: Path, backend: Any = None) -> None:
     if backend is not None:
         tokenizer._tokenizer = backend
     tokenizer.save_pretrained(folder, save_jinja_files=False)
+
+
+def plain_messages(conversation: Any) -> Any:
+    """With dataclasses and pydantic models, such as the OpenAI client's messages, as dictionaries."""
+    from transformers.utils.chat_template_utils import _message_objects_to_dicts
+
+    return _message_objects_to_dicts(getattr(conversation, "messages", conversation))
 
 
 def generation_ranges(tokenizer: Any, messages: list[Any], options: Mapping[str, Any]) -> list[tuple[int, int]]:

@@ -25,7 +25,7 @@ from recwiz_tok.data import markup
 from recwiz_tok.data.item_styles import ItemWriter
 from recwiz_tok.data.markup import MARK, SEP, Where, each_text, mention_ranges
 from recwiz_tok.encoding.backends.base import TOKEN, CharRanges
-from recwiz_tok.encoding.guard import Guard
+from recwiz_tok.encoding.guard import Controls, Guard
 from recwiz_tok.encoding.shared_pass import SharedPass, family
 from recwiz_tok.encoding.spec import EngineSpec
 from recwiz_tok.encoding.stream import Stream
@@ -47,6 +47,8 @@ class Overrides(NamedTuple):
     preprocess: Callable[[str], str] | None = None
     parse: ParseHook | None = None
     markers: Callable[[str], Sequence[str]] | None = None
+    # Characters that may open the subclass's own markup, which typed text must have guarded too.
+    openers: str = ""
 
 
 class Written(NamedTuple):
@@ -79,7 +81,11 @@ class Engine:
             for number, own in enumerate(spec.streams)
         ]
         self.streams = [Stream(n, own.settings, codecs[n]) for n, own in enumerate(spec.streams)]
-        self.guard = self._part("guard", codecs, lambda: Guard(c for codec in codecs for c in codec.all_controls))
+        openers = self.overrides.openers
+        own = [Controls(openers)] if openers else []
+        self.guard = self._part(
+            "guard", (codecs, openers), lambda: Guard([*own, *(c for codec in codecs for c in codec.all_controls)])
+        )
         self.linker = self._part("linker", (spec.catalog, spec.options.link), lambda: spec.options.linker(spec.catalog))
         self.tags = self._part(
             "tags",

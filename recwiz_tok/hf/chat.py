@@ -20,6 +20,8 @@ from recwiz_tok.encoding.engine import Engine, Written, encode_written
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.base import covered
+from recwiz_tok.hf.alignment import encodings_of
+from recwiz_tok.hf.call import Caller
 from recwiz_tok.hf.results import Plan
 from recwiz_tok.ragged import Ragged
 from recwiz_tok.tensors.columns import Sequences, Windows
@@ -105,20 +107,25 @@ class _Masks:
         text = None if is_as_given else self._stock_text(messages)
         try:
             finder, generate = self._finder(prompts), self._options.get("add_generation_prompt")
-            return finder.find(messages[len(prompts) :], text, generate=bool(generate))[:2]
+            text, ranges, _ = finder.find(messages[len(prompts) :], text, generate=bool(generate))
         except InputError:
             # If the template refuses the conversation, this raises transformers' own error.
             text = self._stock_text(messages)
             if not GENERATION_TAG.search(self._source):
                 raise
             return text, generation_ranges(self._primary, messages, self._options)
+        if GENERATION_TAG.search(self._source) and any(text[end - 1 : end].isspace() for _, end in ranges):
+            # No stop token shows where these answers end, so the template's blocks say whether the spaces belong.
+            ends = [end for _, end in generation_ranges(self._primary, messages, self._options)]
+            ranges = [(a, next((e for e in ends if a < e < b and text[e:b].isspace()), b)) for a, b in ranges]
+        return text, ranges
 
     def _stock_text(self, messages: Conversation) -> str:
         return self._primary.apply_chat_template(messages, tokenize=False, **self._options)
 
 
 def apply_chat_template(
-    engine: Engine,
+    caller: Caller,
     primary: Any,
     conversation: Any,
     *,
@@ -130,10 +137,10 @@ def apply_chat_template(
 ) -> Any:
     if not len(conversation):
         raise InputError("a conversation needs at least one message")
-    stream = engine.streams[0]
+    engine, stream = caller.engine, caller.engine.streams[0]
     kwargs = {"truncation": False, "add_special_tokens": False, "max_entities": engine.spec.options.max_entities}
     kwargs |= {k: options.pop(k) for k in ("padding", "truncation", "max_length", "return_tensors") if k in options}
-    plan = Plan([stream], kwargs | dict(tokenizer_kwargs or {}), engine.catalog.pad_id, bare_keys=True)
+    plan = Plan([stream], kwargs | dict(tokenizer_kwargs or {}), engine.catalog.pad_id, caller.warn, bare_keys=True)
     if plan.needs_own_call or plan.options.return_entity_spans:
         raise InputError("tokenizer_kwargs here may set only padding and truncation")
 
@@ -157,5 +164,7 @@ def apply_chat_template(
         output = shape.output.aligned(shape.key, "per_token", 0)
         plan.add_column(Sequences("assistant_masks", marks, output, shape.frame.filled(0)), out)
     out[ENTITIES] = plan.entities(entities)
-    result = plan.result(out, batched=batched)
+    result = plan.result(
+        out, batched, (encodings_of, engine, 0, plan, texts) if stream.codec.has_tokenizer_json else None
+    )
     return result if return_dict else result["input_ids"]

@@ -13,13 +13,14 @@ from recwiz_tok.caches import Once
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.data.markup import MARK, WORD_GAP, unescape
 from recwiz_tok.encoding.backends.guarded import renamed_definition
-from recwiz_tok.encoding.engine import Written, encode_written
-from recwiz_tok.encoding.guard import Guard
+from recwiz_tok.encoding.call_inputs import samples_of
+from recwiz_tok.encoding.engine import Engine, Written, encode_written
 from recwiz_tok.encoding.packed_text import utf8
-from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
+from recwiz_tok.hf.alignment import encodings_of, without_aliases
 from recwiz_tok.hf.own_spans import LocatedRow, span_rows
-from recwiz_tok.hf.results import Plan
+from recwiz_tok.hf.results import LengthWarning, Plan
+from recwiz_tok.hf.wrapped import is_entity_only
 from recwiz_tok.tensors.outputs import ENTITIES, SPANS
 from recwiz_tok.tensors.shape import truncation_note
 
@@ -37,22 +38,27 @@ class Request(NamedTuple):
         return rows if self.batched else rows[0]
 
 
-def _strings(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     else:
         for inner in value or ():
-            yield from _strings(inner)
+            yield from strings_in(inner)
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:
     return value if value is None else change(value) if isinstance(value, str) else [_mapped(v, change) for v in value]
 
 
+def _longest(ids: Any) -> int:
+    return max(map(len, ids)) if len(ids) and hasattr(ids[0], "__len__") else len(ids)
+
+
 class StreamCall:
-    def __init__(self, tokenizer: Any, stream: Stream, guard: Guard, lock: threading.RLock) -> None:
-        self._tokenizer, self._stream, self._codec = tokenizer, stream, stream.codec
-        self._guard, self._lock, self._plans = guard, lock, Once()
+    def __init__(self, tokenizer: Any, engine: Engine, number: int, lock: threading.RLock, warn: LengthWarning) -> None:
+        self._tokenizer, self._engine, self._stream = tokenizer, engine, engine.streams[number]
+        self._codec, self._guard = self._stream.codec, engine.guard
+        self._lock, self._warn, self._plans = lock, warn, Once()
 
     def __call__(
         self,
@@ -64,14 +70,16 @@ class StreamCall:
         **kwargs: Any,
     ) -> Any:
         """The caller binds the first three arguments, and `encodes` gives the rest."""
+        if is_entity_only(self._tokenizer):
+            return compat.encoding_of({})
         given = [request.as_given(side.texts) for side in sides] if len(sides) > 1 or sides[0].mentions else []
         texts = [text, given[1] if text_pair is None and len(sides) > 1 else text_pair]
         if spans := sides[0].mentions is not None:
             if self._codec.is_composite:
                 raise InputError("entity spans cannot be given for a BaseTokenizer inside another; wrap its tokenizers")
-            if list(_strings(texts)) != list(_strings(given)):
+            if list(strings_in(texts)) != list(strings_in(given)):
                 raise InputError("entity spans cannot be given: an override of `encodes` changes the text")
-        marked = [string for string in _strings(texts) if MARK in string]
+        marked = [string for string in strings_in(texts) if MARK in string]
         texts = _mapped(texts, self._guard.escaped) if marked else texts
         protected = any(self._codec.controls.protects(self._guard.escaped(string)) for string in marked)
 
@@ -79,7 +87,7 @@ class StreamCall:
         if isinstance(length := kwargs.get("max_length"), Mapping):
             kwargs["max_length"] = length.get(self._stream.settings.name)
         own = kwargs | {"max_entities": request.plan.options.max_entities}
-        plan = self._plans(tuple(own.items()), lambda: Plan([self._stream], own, 0, bare_keys=True))
+        plan = self._plans(tuple(own.items()), lambda: Plan([self._stream], own, 0, self._warn, bare_keys=True))
         is_simple = texts[1] is None and not (plan.needs_own_call or request.as_target or self._codec.is_composite)
         if is_simple and (self._codec.has_tokenizer_json or protected or text == []):
             return self._by_engine(texts[0], sides[0], plan, notes)
@@ -98,6 +106,10 @@ class StreamCall:
             encoding.data = {key: plan.tensor(array) for key, array in encoding.items()}
         else:
             encoding = call(texts, kwargs)
+        if tokenizer is not self._tokenizer:
+            self._restore_names(encoding, texts, words=bool(kwargs.get("is_split_into_words")))
+        if not self._codec.is_composite:
+            plan.check_length(plan.shapes[0], _longest(encoding["input_ids"]) - len(plan.shapes[0].frame))
         if notes is not None and plan.shapes[0].max_length and not isinstance(text, str):
             self._count_truncated(partial(call, kwargs={"verbose": False}), texts, encoding, plan, notes)
         if spans:
@@ -113,7 +125,15 @@ class StreamCall:
         offsets = mentions.rows.searchsorted(np.arange(len(texts) + 1)) if mentions else None
         out: dict[str, Any] = {}
         plan.add_stream(plan.shapes[0], encode_written(self._stream, Written(texts, mentions)), offsets, out, notes)
-        return plan.result(out, batched=not isinstance(text, str))
+        source = encodings_of, self._engine, self._stream.number, plan, list(texts)
+        return plan.result(out, not isinstance(text, str), source if self._codec.has_tokenizer_json else None)
+
+    def _restore_names(self, encoding: Any, texts: Sequence[Any], *, words: bool) -> None:
+        """What `tokens()` and `char_to_token()` read still has the aliases, and counts their characters."""
+        samples, sources = samples_of(texts[0], texts[1], words=words)[0], encoding.get("overflow_to_sample_mapping")
+        for row, own in enumerate(encoding.encodings):
+            sample = samples[row if sources is None else int(sources[row])]
+            encoding.encodings[row] = without_aliases(own, sample, self._codec.controls.aliases)
 
     @cached_property
     def _renamed(self) -> Any:
@@ -124,8 +144,10 @@ class StreamCall:
         return compat.renamed_copy(self._tokenizer, backend, aliases)
 
     def _own_call(self, tokenizer: Any, as_target: bool, texts: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        utf8(list(_strings(texts)))
+        utf8(list(strings_in(texts)))
         names = ("text_target", "text_pair_target") if as_target else ("text", "text_pair")
+        # The composite warns of a long row itself. The tokenizer would note that it has, and change its fingerprint.
+        kwargs = kwargs if self._codec.is_composite else kwargs | {"verbose": False}
         # A backend keeps a call's padding and truncation, which other threads and a cache fingerprint would see.
         with self._lock:
             try:

@@ -12,14 +12,15 @@ from recwiz_tok.compat.transformers import BACKEND_ATTRIBUTES, CompositeBase, ad
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.errors import InputError
 from recwiz_tok.hf.call import Caller
-from recwiz_tok.hf.state import TokenizerState
-from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite
+from recwiz_tok.hf.old_calls import add_old_calls
+from recwiz_tok.hf.state import TokenizerState, is_subclass
+from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite, is_entity_only
 from recwiz_tok.recipes import Recipe
 
 _FOR_ALL = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens")
 _FOR_PRIMARY = (
     "chat_template", "clean_up_tokenization_spaces", "model_input_names", "response_template",
-    "chat_control_tokens", "sanitize_control_tokens", "add_bos_token", "add_eos_token",
+    "chat_control_tokens", "sanitize_control_tokens", "add_bos_token", "add_eos_token", "src_lang", "tgt_lang",
 )  # fmt: skip
 _SPECIAL = (*PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES, "extra_special_tokens", "additional_special_tokens")
 _SETTABLE = {*_FOR_ALL, *_FOR_PRIMARY, *_SPECIAL, *(f"{name}_id" for name in _SPECIAL), "extra_special_tokens_ids"}
@@ -116,6 +117,9 @@ class Forwarding(CompositeBase):
         return self._wrapped[0]
 
     def __getattr__(self, name: str) -> Any:
+        if name in self.__dict__:
+            # A subclass's constructor set it before it called this one's, and a property hides it.
+            return self.__dict__[name]
         if name.startswith("__") or "recwiz_state" not in self.__dict__:
             raise AttributeError(f"{type(self).__name__} has no attribute {name}")
         self.recwiz_state.is_shared |= name in BACKEND_ATTRIBUTES
@@ -129,10 +133,14 @@ class Forwarding(CompositeBase):
             # A subclass's constructor, before it calls this one's.
             state[name] = value
             return
-        if name in _SETTABLE:
+        if self._is_another_streams(name, value):
+            state[name] = value
+        elif name in _SETTABLE:
+            state.pop(name, None)
+            state.pop(f"{name}_id", None)
             setattr(self.recwiz_state.primary, name, value)
         elif name == "tokenizers":
-            self.recwiz_state.wrapped = Tokenizers.copied(value)
+            self._wrap(Tokenizers.copied(value))
         elif name == "pad_entity_id":
             state["catalog"] = self.catalog.replace(pad_id=value)
         elif name in ("entity2id", "id2entity"):
@@ -143,6 +151,18 @@ class Forwarding(CompositeBase):
         else:
             object.__setattr__(self, name, value)
         self.recwiz_state.changed()
+
+    def _is_another_streams(self, name: str, value: Any) -> bool:
+        """Whether a subclass notes a later tokenizer's first or last id, which means another token to the primary."""
+        if name not in ("bos_token_id", "eos_token_id") or value is None or not is_subclass(self):
+            return False
+        ids = [getattr(tokenizer, name) for tokenizer in self._wrapped]
+        return value in ids[1:] and ids[0] != value
+
+    def _wrap(self, tokenizers: Tokenizers) -> None:
+        if is_subclass(self):
+            add_old_calls(tokenizers)
+        self.recwiz_state.wrapped = tokenizers
 
     def __copy__(self) -> Any:
         # Both hold the same wrapped tokenizers, so each must watch for the other's changes.
@@ -159,7 +179,8 @@ class Forwarding(CompositeBase):
 
     @property
     def is_fast(self) -> bool:
-        return bool(self._wrapped) and all(getattr(tokenizer, "is_fast", False) for tokenizer in self._wrapped)
+        with_tokens = [tokenizer for tokenizer in self._wrapped if not is_entity_only(tokenizer)]
+        return bool(with_tokens) and all(getattr(tokenizer, "is_fast", False) for tokenizer in with_tokens)
 
     padding_side = _attribute("padding_side")
     truncation_side = _attribute("truncation_side")

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from recwiz_tok.compat.transformers import backend_of
 from recwiz_tok.data.catalog import Catalog, as_catalog
+from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.hf.python_parts import lend_python_parts, python_parts
-from recwiz_tok.hf.wrapped import Tokenizers
+from recwiz_tok.hf.wrapped import Tokenizers, is_entity_only
 from recwiz_tok.recipes import Recipe
 
 
@@ -46,6 +47,24 @@ class Restored(NamedTuple):
         return tokenizer
 
 
+def lent_catalog(tokenizers: Tokenizers) -> Catalog | None:
+    """That of the entity-only composites among them, for a tokenizer that has none of its own."""
+    catalogs = [tokenizer.catalog for tokenizer in tokenizers if is_entity_only(tokenizer)]
+    if any(catalog != catalogs[0] for catalog in catalogs[1:]):
+        raise InputError("these tokenizers have different catalogues; say which gives `entities` with catalog=")
+    return catalogs[0] if catalogs else None
+
+
+def _named(entity2id: Any, id2entity: Any, pad_id: int | None) -> Catalog:
+    """KBRD's and KGSF's tables have None for a film with no name. No tag can hold that, and its id stays unused."""
+    entity2id, id2entity = entity2id or {}, id2entity or {}
+    if None in entity2id or None in id2entity.values():
+        pad_id = max(map(as_entity_id, [*entity2id.values(), *id2entity])) + 1 if pad_id is None else pad_id
+        entity2id = {name: entity_id for name, entity_id in entity2id.items() if name is not None}
+        id2entity = {entity_id: name for entity_id, name in id2entity.items() if name is not None}
+    return Catalog.from_tables(entity2id, id2entity, pad_id)
+
+
 def catalog_from(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | None, restored: Restored) -> Catalog:
     """The catalogue that the constructor's arguments give. Saved tables stand for the whole saved catalogue."""
     tables = [table for table in (entity2id, id2entity) if table is not None]
@@ -59,6 +78,6 @@ def catalog_from(entity2id: Any, id2entity: Any, catalog: Any, pad_id: int | Non
         if catalog is None or not (
             unchanged or (entity2id == catalog.entity2id and id2entity in (None, catalog.id2entity))
         ):
-            return Catalog.from_tables(entity2id, id2entity, pad_id)
+            return _named(entity2id, id2entity, pad_id)
     catalog = as_catalog(catalog)
     return catalog if pad_id in (None, catalog.pad_id) else catalog.replace(pad_id=pad_id)

@@ -1,5 +1,6 @@
 """A call's options, checked once, and ids as the lists or tensors that the call returns."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import BatchEncoding
+from transformers.utils import logging
 
 from recwiz_tok.checks import check_names
-from recwiz_tok.compat.transformers import encoding_of
+from recwiz_tok.compat.transformers import late_encoding
 from recwiz_tok.encoding.engine import Encoded
 from recwiz_tok.encoding.stream import Stream
 from recwiz_tok.errors import InputError
@@ -26,7 +28,9 @@ OWN_CALL = (
     "stride", "is_split_into_words", "return_overflowing_tokens", "return_special_tokens_mask",
     "return_offsets_mapping", "return_length", "split_special_tokens",
 )  # fmt: skip
-OPTIONS = Options.names() | {*OWN_CALL, "return_tensors", "verbose"}
+# transformers' calls take these and ignore them. A translation tokenizer has them as attributes.
+LANGUAGES = ("src_lang", "tgt_lang")
+OPTIONS = Options.names() | {*OWN_CALL, *LANGUAGES, "return_tensors", "verbose", "max_target_length"}
 
 
 class IdLists(list[Any]):
@@ -54,11 +58,32 @@ class NoIds(list[int]):
         return np.array(list(self), dtype or np.int64)
 
 
+class LengthWarning:
+    """Says once for each stream, in transformers' words and through its logger, that a row is over the limit."""
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
+
+    def __call__(self, key: str, length: int, limit: int) -> None:
+        if key not in self._warned:
+            self._warned.add(key)
+            logging.get_logger("transformers.tokenization_utils_base").warning(
+                "Token indices sequence length is longer than the specified maximum sequence length for this model "
+                f"({length} > {limit}). Pass truncation=True, or the model will fail on these {key}"
+            )
+
+
 class Plan:
     """With `bare_keys`, keys carry no stream's prefix."""
 
     def __init__(
-        self, streams: Sequence[Stream], kwargs: dict[str, Any], pad_id: int, *, bare_keys: bool = False
+        self,
+        streams: Sequence[Stream],
+        kwargs: dict[str, Any],
+        pad_id: int,
+        warn: LengthWarning | None = None,
+        *,
+        bare_keys: bool = False,
     ) -> None:
         given = {name: value.value if isinstance(value, Enum) else value for name, value in kwargs.items()}
         check_names(given, OPTIONS)
@@ -78,6 +103,23 @@ class Plan:
         is_unpadded = not self.entity_output.width and all(shape.output.width_for(1) == 1 for shape in self.shapes)
         self.takes_one_row = is_unpadded and not options.return_entity_spans
 
+        # For each shape that does not truncate and has a limit: that limit, and its full key.
+        self._limits = {
+            shape: (limit, f"{stream.settings.key_prefix}input_ids")
+            for shape, stream in zip(self.shapes, streams, strict=True)
+            if (limit := stream.settings.max_length) and shape.max_length is None and given.get("verbose", True)
+        }
+        self._warn = warn
+        # No text of this many ids or fewer is over any of them.
+        self._safe_length = min((limit - len(s.frame) for s, (limit, _) in self._limits.items()), default=sys.maxsize)
+
+    def check_length(self, shape: Shape, longest: int) -> None:
+        """`longest` counts a text's ids, without the frame."""
+        if self._warn and shape in self._limits:
+            limit, key = self._limits[shape]
+            if longest + len(shape.frame) > limit:
+                self._warn(key, longest + len(shape.frame), limit)
+
     def add_stream(
         self,
         shape: Shape,
@@ -88,6 +130,8 @@ class Plan:
     ) -> None:
         """Add one stream's outputs. If it has spans, `mention_offsets` says which are each row's."""
         kept = shape.truncate(Windows.of(encoded.tokens), notes)
+        if self._limits and len(kept.values) > self._safe_length:
+            self.check_length(shape, int(kept.lengths.max()))
         self.add_column(shape.column(kept), out)
         if encoded.spans is None or mention_offsets is None:
             return
@@ -141,17 +185,24 @@ class Plan:
 
     def one_row(self, ids: Sequence[Array], entities: Sequence[int] | Array) -> dict[str, Any]:
         out: dict[str, Any] = {}
-        for shape, row in zip(self.shapes, ids, strict=True):
+        for shape, row in zip(self.shapes, ids):  # noqa: B905 (a short call would feel `strict`)
             shape.one_row(row, self.convert, out)
+            if len(row) > self._safe_length:
+                self.check_length(shape, len(row))
         row = self.convert(np.array((self._latest_of(entities),), np.int64))
         out[ENTITIES] = row if self.return_tensors else IdLists(row)
         return out
 
-    def result(self, data: dict[str, Any], *, batched: bool) -> Any:
-        """As in transformers, one text's lists have no batch axis."""
-        if not batched and not self.return_tensors:
-            data = {key: rows[0] or (NoIds() if key == ENTITIES else []) for key, rows in data.items()}
-        return encoding_of(data)
+    def result(self, data: dict[str, Any], batched: bool, source: tuple[Any, ...] | None) -> Any:
+        """`source` is as for a `LateEncoding`."""
+        return late_encoding(data if batched or self.return_tensors else unbatched(data), source)
+
+
+def unbatched(data: dict[str, Any]) -> dict[str, Any]:
+    """As in transformers, one text's lists have no batch axis."""
+    for key, rows in data.items():
+        data[key] = rows[0] or (NoIds() if key == ENTITIES else [])
+    return data
 
 
 def _is_rectangular(column: Sequences) -> bool:

@@ -9,7 +9,8 @@ from recwiz_tok.data.item_styles import Items
 from recwiz_tok.encoding.engine import Engine
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS, EngineSpec, TokenizerOptions
 from recwiz_tok.hf.call import Caller
-from recwiz_tok.hf.hooks import overrides_of
+from recwiz_tok.hf.hooks import overrides_of, own_entry_points
+from recwiz_tok.hf.subclass_call import SubclassCaller
 from recwiz_tok.hf.wrapped import Tokenizers, signature
 
 
@@ -17,6 +18,10 @@ class _NoTokenizer(PreTrainedTokenizerBase):
     """Holds the settings of a composite that wraps none."""
 
     __repr__ = object.__repr__
+
+
+def is_subclass(owner: Any) -> bool:
+    return type(owner).__module__ != "recwiz_tok.hf.tokenizer"
 
 
 class TokenizerState:
@@ -54,9 +59,10 @@ class TokenizerState:
 
     def _build(self, owner: Any) -> Caller:
         # A subclass may have kept a wrapped tokenizer since before it was pickled.
-        self.is_shared |= type(owner).__module__ != "recwiz_tok.hf.tokenizer"
+        self.is_shared |= is_subclass(owner)
         options = TokenizerOptions(**{name: getattr(owner, name) for name in DEFAULT_OPTIONS})
         spec = EngineSpec(owner.catalog, self.wrapped.specs(), options, owner.recipe.items if owner.recipe else Items())
         overridden, overrides = overrides_of(owner)
         self._engine = Engine(spec, overrides, self._engine)
-        return Caller(owner, self._engine, self.wrapped, overridden, self.lock)
+        kind = SubclassCaller if overridden or own_entry_points(owner) else Caller
+        return kind(owner, self._engine, self.wrapped, overridden, self.lock)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
-from recwiz_tok.compat.transformers import encoding_of
+from recwiz_tok.compat.transformers import SETTINGS, encoding_of, plain_messages
 from recwiz_tok.data.catalog import Catalog
+from recwiz_tok.data.markup import unescape
 from recwiz_tok.data.messages import with_strings_changed
 from recwiz_tok.encoding.spec import DEFAULT_OPTIONS, TokenizerOptions
 from recwiz_tok.errors import InputError
@@ -21,11 +23,12 @@ from recwiz_tok.hf.dialogue_methods import DialogueMethods
 from recwiz_tok.hf.entity_methods import EntityMethods
 from recwiz_tok.hf.from_recipe import fitted_recipe
 from recwiz_tok.hf.generation_methods import GenerationMethods
-from recwiz_tok.hf.hooks import RESULT_HOOKS, Hooks
+from recwiz_tok.hf.hooks import POSITIONAL, RESULT_HOOKS, Hooks
 from recwiz_tok.hf.padding import pad_inputs
-from recwiz_tok.hf.restored import Restored, catalog_from
+from recwiz_tok.hf.restored import Restored, catalog_from, lent_catalog
 from recwiz_tok.hf.state import TokenizerState
 from recwiz_tok.hf.wrapped import Tokenizers, innermost, is_composite
+from recwiz_tok.pipeline.prepare import Pipeline
 from recwiz_tok.pipeline.saved import KWARGS
 from recwiz_tok.readers.read import corpora_in
 from recwiz_tok.recipes import Recipe, declare
@@ -37,8 +40,9 @@ if TYPE_CHECKING:
     pass
 
 # transformers' own order, for callers that pass options by position.
-_POSITIONAL = list(signature(PreTrainedTokenizerBase.__call__).parameters)[3:]
 _CHAT_POSITIONAL = list(signature(PreTrainedTokenizerBase.apply_chat_template).parameters)[2:]
+_SET_EARLY = ("entity2id", "id2entity", "pad_entity_id", "catalog", "tokenizers")
+_USUAL_INPUTS = {str, list}
 _MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
@@ -72,7 +76,15 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         **kwargs: Any,
     ) -> None:
         restored: Restored = self.__dict__.pop("recwiz_restored", Restored())
-        self.recwiz_state = TokenizerState(restored.tokenizers_for(tokenizers))
+        # What a subclass set before it called this constructor serves where it passes nothing.
+        early = {name: self.__dict__.pop(name, None) for name in _SET_EARLY}
+        if entity2id is None and id2entity is None and catalog is None:
+            entity2id, id2entity, catalog = early["entity2id"], early["id2entity"], early["catalog"]
+        self.recwiz_state = TokenizerState(Tokenizers())
+        self._wrap(restored.tokenizers_for(early["tokenizers"] if tokenizers is None else tokenizers))
+        if entity2id is None and id2entity is None and catalog is None and restored.catalog is None:
+            catalog = lent_catalog(self._wrapped)
+        pad_entity_id = early["pad_entity_id"] if pad_entity_id is None else pad_entity_id
         self.catalog = catalog_from(entity2id, id2entity, catalog, pad_entity_id, restored)
         self.recipe = recipe or restored.recipe
         self.on_unknown, self.link = on_unknown, link
@@ -124,61 +136,72 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
             name: getattr(self, name) for name, value in DEFAULT_OPTIONS.items() if getattr(self, name) != value
         }
 
+    @property
+    def init_kwargs(self) -> ChainMap[str, Any]:
+        """The base constructor's arguments for a tokenizer like this one, under any that were stored here."""
+        current = {name: getattr(self, name) for name in ("tokenizers", "catalog", "recipe", *DEFAULT_OPTIONS)}
+        return ChainMap(self.__dict__["init_kwargs"], dict.fromkeys(_SET_EARLY) | current)
+
+    @init_kwargs.setter
+    def init_kwargs(self, value: dict[str, Any]) -> None:
+        self.__dict__["init_kwargs"] = value
+
     # Encoding
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
-        if type(text) is not str and isinstance(text, Mapping):
-            # A data set's batch or row, as `datasets.map(tok)` passes it.
-            if "text" not in text:
-                raise InputError("there is no column called 'text'; name yours, as in map(tok, input_columns='...')")
-            text = text["text"]
-        if args or text is None or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
-            kwargs = dict(zip(_POSITIONAL, args, strict=False)) | kwargs
-            return self._with_targets(text, text_pair, (kwargs.pop("tokenizer_kwargs", None) or {}) | kwargs)
+        if type(text) not in _USUAL_INPUTS or args or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
+            caller = self._caller()
+            return caller.in_any_form(caller, text, text_pair, dict(zip(POSITIONAL, args, strict=False)) | kwargs)
         return self.recwiz_state.caller(self)(text, text_pair, kwargs)
-
-    def _with_targets(self, text: Any, pair: Any, kwargs: dict[str, Any]) -> Any:
-        """A call that may have a `text_target`, whose ids under the primary become `labels`."""
-        target, target_pair = kwargs.pop("text_target", None), kwargs.pop("text_pair_target", None)
-        length, caller = kwargs.pop("max_target_length", None), self._caller()
-        if target is None:
-            return caller(text, pair, kwargs)
-        targets = caller(
-            target, target_pair, kwargs if length is None else kwargs | {"max_length": length}, as_target=True
-        )
-        if text is None:
-            return targets
-        encoding = caller(text, pair, kwargs)
-        encoding["labels"] = self.model_inputs(targets)["input_ids"]
-        return encoding
-
-    def encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return BaseTokenizer.__call__(self, text, text_pair, **dict(zip(_POSITIONAL[2:], args, strict=False)), **kwargs)
-
-    def batch_encode_plus(self, batch_text_or_text_pairs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        if isinstance(batch_text_or_text_pairs, str):
-            raise InputError("batch_encode_plus takes a list of texts; for one, use encode_plus")
-        return BaseTokenizer.encode_plus(self, batch_text_or_text_pairs, None, *args, **kwargs)
 
     def encode(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         """The primary's ids."""
         self.primary_for("encode")
-        return self.model_inputs(BaseTokenizer.encode_plus(self, text, text_pair, *args, **kwargs))["input_ids"]
+        kwargs = dict(zip(POSITIONAL[2:], args, strict=False)) | kwargs
+        return self.model_inputs(BaseTokenizer.__call__(self, text, text_pair, **kwargs))["input_ids"]
 
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **kwargs: Any
     ) -> list[str]:
-        return self.convert_ids_to_tokens(self.encode(text, pair, add_special_tokens=add_special_tokens, **kwargs))
+        self.primary_for("tokenize")
+        encoding = Hooks.encode_plus(self, text, pair, add_special_tokens=add_special_tokens, **kwargs)
+        return self.convert_ids_to_tokens(self.model_inputs(encoding)["input_ids"])
+
+    def pipeline(self, **options: Any) -> Pipeline:
+        """The stages of `prepare` with these options, as an object that can be sent to other processes."""
+        for name in sorted(self._caller().own_entry_points):
+            raise InputError(
+                f"only a call can honour an override of {name}; use datasets' map(tok), or override a hook instead"
+            )
+        return super().pipeline(**options)
+
+    def train_new_from_iterator(self, text_iterator: Iterable[Any], *args: Any, **kwargs: Any) -> Self:
+        """A copy whose primary is trained anew, as by transformers, on the texts as it would see them."""
+        primary, engine = self.primary_for("train_new_from_iterator"), self._caller().engine
+
+        def as_seen(texts: Any) -> list[str]:
+            parsed = engine.read(engine.link([texts] if isinstance(texts, str) else list(texts)))
+            return list(map(unescape, engine.markers(parsed)[0].texts))
+
+        trained = primary.train_new_from_iterator(map(as_seen, text_iterator), *args, **kwargs)
+        for name in () if is_composite(primary) else SETTINGS:
+            setattr(trained, name, copy.copy(getattr(primary, name)))
+        other, tokenizers = copy.copy(self), Tokenizers.of(self._wrapped)
+        tokenizers[0] = trained
+        other.tokenizers = tokenizers  # type: ignore[misc]
+        return other
 
     def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
         """The primary's, on messages that may hold tags. Untokenized, the tags stay, for a later call."""
         primary = self.primary_for("apply_chat_template")
         kwargs = dict(zip(_CHAT_POSITIONAL, args, strict=False)) | kwargs
-        engine = self._caller().engine
+        if is_composite(primary):
+            primary.primary_for("apply_chat_template")
+        caller, conversation = self._caller(), plain_messages(conversation)
         if kwargs.pop("tokenize", True):
-            return chat.apply_chat_template(engine, innermost(primary), conversation, **kwargs)
-        conversation = with_strings_changed(conversation, engine.guard.escaped)
+            return chat.apply_chat_template(caller, innermost(primary), conversation, **kwargs)
+        conversation = with_strings_changed(conversation, caller.engine.guard.escaped)
         return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
 
     def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
@@ -235,7 +258,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
             max_entities=self.max_entities,
         )
         caller = self._caller()
-        recipe = caller.once("outputs", lambda: self.pipeline().run([]).outputs()) if self.recipe else {}
+        recipe = caller.once("outputs", lambda: DialogueMethods.pipeline(self).run([]).outputs()) if self.recipe else {}
         return pad_inputs(caller, recipe, encoded_inputs, options, getattr(return_tensors, "value", return_tensors))
 
     # Saving

@@ -7,7 +7,9 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tokenizers import Tokenizer, models
 from transformers.tokenization_utils_base import LARGE_INTEGER, PreTrainedTokenizerBase
+from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
 from recwiz_tok.compat import transformers as compat
 from recwiz_tok.encoding.spec import StreamSpec
@@ -48,8 +50,6 @@ class Tokenizers(list[Any]):
         for tokenizer in own:
             if not isinstance(tokenizer, PreTrainedTokenizerBase):
                 raise InputError(f"tokenizers= takes transformers tokenizers, not {type(tokenizer).__name__}")
-            if is_composite(tokenizer) and not wrapped_in(tokenizer):
-                raise InputError("a BaseTokenizer with no tokenizers of its own cannot be wrapped")
         return own
 
     @property
@@ -67,7 +67,8 @@ class Tokenizers(list[Any]):
     def specs(self) -> tuple[StreamSpec, ...]:
         specs = []
         for number, tokenizer in enumerate(self):
-            inner, definition = innermost(tokenizer), _definition(tokenizer)
+            inner = innermost(tokenizer)
+            definition = _definition(inner if is_entity_only(tokenizer) else tokenizer)
             settings = _settings(inner, self.names[number], self.key_prefix(number))
             inside = wrapped_in(tokenizer).specs() if is_composite(tokenizer) else ()
             specs.append(StreamSpec(settings, definition, None if definition else inner, inside))
@@ -86,6 +87,10 @@ def is_composite(tokenizer: Any) -> bool:
     return isinstance(tokenizer, compat.CompositeBase)
 
 
+def is_entity_only(tokenizer: Any) -> bool:
+    return is_composite(tokenizer) and not wrapped_in(tokenizer)
+
+
 def wrapped_in(composite: Any) -> Tokenizers:
     return composite.recwiz_state.wrapped
 
@@ -101,8 +106,13 @@ def constructor_parameters(kind: type) -> set[str]:
 
 def innermost(tokenizer: Any) -> Any:
     while is_composite(tokenizer):
-        tokenizer = wrapped_in(tokenizer)[0]
+        tokenizer = wrapped_in(tokenizer)[0] if wrapped_in(tokenizer) else _without_tokens()
     return tokenizer
+
+
+def _without_tokens() -> Any:
+    """The stream of a composite that has only entities. Every text is no ids."""
+    return TokenizersBackend(tokenizer_object=Tokenizer(models.BPE()), pad_token="<pad>")
 
 
 def _definition(tokenizer: Any) -> str | None:

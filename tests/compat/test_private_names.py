@@ -26,6 +26,13 @@ def test_transformers_attributes():
     assert compat.renamed_copy(own, own.backend_tokenizer, {"[PAD]": "[MASK]"}).pad_token == "[MASK]"
 
 
+def test_a_late_encoding_fills_the_attributes_that_transformers_reads():
+    stock = pretrained(BERT)("a b")
+    late = compat.late_encoding(stock.data, (list, stock.encodings))
+    assert {name: getattr(late, name) for name in vars(stock)} == vars(stock)
+    assert compat.changed_encoding(stock[0], tokens=list("wxyz")).tokens == list("wxyz")
+
+
 def test_tokenizers_with_code_of_their_own_are_told_apart():
     kinds = (type(pretrained(GPT2)), transformers.ByT5Tokenizer, transformers.NllbTokenizer)
     assert list(map(compat.calls_only_its_backend, kinds)) == [True, False, False]
