@@ -87,6 +87,8 @@ class TagReader:
 
     def as_assistants(self, text: str) -> str:
         """The same tagged text, with its items written as the assistant's are."""
+        if "entity>" not in text:
+            return text
         parts, pins = markup.parse(text)
         for tag, entity_id in enumerate(map(self.id_of, parts[1::2], list(pins))):
             if (
