@@ -1,9 +1,7 @@
 """A model's answer, in any item style, as a turn or as a ranked list. Whatever scores an answer reads it here."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from recwiz_tok.data.catalog import Catalog
@@ -11,16 +9,14 @@ from recwiz_tok.data.dialogue import Mention, Turn
 from recwiz_tok.data.item_styles import Items, ItemWriter
 from recwiz_tok.data.markup import MARK
 from recwiz_tok.data.messages import content_text, thought_and_speech
-from recwiz_tok.data.names import name_key
 from recwiz_tok.errors import InputError
 from recwiz_tok.generation.spacing import Spacing
+from recwiz_tok.generation.titles import Meaning, TitleReader
 from recwiz_tok.generation.written_items import Parts, WrittenItem, WrittenItemParser
 from recwiz_tok.linking import Linker
 from recwiz_tok.linking.answer_entries import Listed, title_of
-from recwiz_tok.linking.answers import final_part, marked_layouts, plain_lines
+from recwiz_tok.linking.answers import final_part, marked_layouts
 
-# The items that one place in a list may mean: several if they are written alike, none if it names no item.
-Meaning = tuple[int, ...]
 # Holds a written item's place, by its number, while the text round it is read as a list.
 _HELD = re.compile(rf"{MARK}(\d+){MARK}")
 
@@ -55,7 +51,8 @@ class AnswerReader:
         self._catalog, self._items, self._linker = catalog, items, linker or Linker(catalog)
         self._live = frozenset(catalog.item_ids.tolist())
         self._silent = tuple(filter(None, silent))
-        self._spacing, self._parser = spacing or Spacing(), WrittenItemParser(items, self._resolve)
+        self._titles = TitleReader(catalog, items, self._linker)
+        self._spacing, self._parser = spacing or Spacing(), WrittenItemParser(items, self._titles.entity_of)
         self.has_plain_titles = items.items.style != "marked" and not items.writes_tokens
 
     def _without_frame(self, text: str) -> str:
@@ -64,24 +61,6 @@ class AnswerReader:
             for token in self._silent:
                 text = text.removeprefix(token).removesuffix(token)
         return text
-
-    def _resolve(self, title: str) -> int | None:
-        found = self._catalog.id_of(title)
-        if found not in self._live and (exact := self._written.get(name_key(title))):
-            return exact[0]
-        return self._linker.resolve(title) if found is None else found
-
-    @cached_property
-    def _written(self) -> dict[str, Meaning]:
-        """What each name and each spelling of a title means. A retired entity's means nothing."""
-        spell = self._catalog.name if self._items.writes_tokens else self._items.spelling
-        table: dict[str, Meaning] = defaultdict(tuple)
-        for entity_id in map(int, self._catalog.retired):
-            table[name_key(self._catalog.name(entity_id))] = table[name_key(spell(entity_id))] = ()
-        for entity_id in self._catalog.item_ids.tolist():
-            for text in {self._catalog.name(entity_id), spell(entity_id)}:
-                table[name_key(text)] += (entity_id,)
-        return {text: meaning for text, meaning in table.items() if text}
 
     # As a turn
 
@@ -128,74 +107,31 @@ class AnswerReader:
 
     def _meanings(self, text: str) -> list[Meaning]:
         text = self._without_frame(text)
-        if self.has_plain_titles and (exact := self._exact_list(text)):
+        if self.has_plain_titles and (exact := self._titles.exact_list(text)):
             return exact
         answer = final_part(text.replace(MARK, ""))
         gaps, found = self._parser.find(self._parser.split(answer))
         if not found:
-            return self._titles(gaps[0])
+            return self._titles.meanings_in(gaps[0])
         meanings = list(map(self._of_written_item, found))
         gaps = self._spacing.restored(gaps)
         held = gaps[0] + "".join(f"{MARK}{number}{MARK}{gap}" for number, gap in enumerate(gaps[1:]))
-        entries = max(marked_layouts(held, self._is_title), key=_count_held, default=[])
+        entries = max(marked_layouts(held, self._titles.is_exact), key=_count_held, default=[])
         if not _count_held(entries):
             return meanings
         # As with titles, an entry takes one place whatever else it mentions, and a remark takes none.
         firsts = [_HELD.search(f"{entry.text} {entry.beside}") for entry in entries]
         return [
-            meanings[int(first[1])] if first else self._called_as(self._resolve(title_of(entry)))
+            meanings[int(first[1])] if first else self._titles.meaning_of(title_of(entry))
             for entry, first in zip(entries, firsts, strict=True)
         ]
-
-    def _exact_list(self, text: str) -> list[Meaning] | None:
-        """A title on each line, as a grammar has a model write them, needs no search for a layout."""
-        meanings, written = [], self._written
-        for number, line in enumerate(text.split("\n"), 1):
-            title = line.removeprefix(f"{number}. ")
-            if (meaning := written.get(title) or written.get(name_key(title))) is None:
-                return None
-            meanings.append(meaning)
-        return meanings
 
     def _of_written_item(self, item: WrittenItem) -> Meaning:
         if item.entity_id is None:
             return ()
         if self._items.writes_tokens:
             return (item.entity_id,) if item.entity_id in self._live else ()
-        return self._written.get(name_key(item.words)) or self._called_as(item.entity_id)
-
-    def _called_as(self, entity_id: int | None) -> Meaning:
-        """The items that have this entity's name."""
-        if entity_id is None:
-            return ()
-        name = name_key(self._catalog.name(entity_id))
-        meaning = self._written.get(name, ())
-        if meaning != (entity_id,):
-            namesakes = [item for item in meaning if name_key(self._catalog.name(item)) == name]
-            meaning = tuple(sorted(namesakes, key=lambda item: item != entity_id))
-        return meaning
-
-    def _is_title(self, text: str) -> bool:
-        return name_key(text) in self._written
-
-    def _titles(self, text: str) -> list[Meaning]:
-        """A title that is written as the recipe writes it is taken as it stands. The linker reads the rest."""
-        if self._is_title(text):
-            return [self._written[name_key(text)]]
-        marked = list(marked_layouts(text, self._is_title))
-        layouts = [*marked, plain_lines(text, self._is_title)]
-        exact = [[self._written.get(name_key(entry.text)) for entry in entries] for entries in layouts]
-        best = max(exact, key=lambda meanings: len(meanings) - meanings.count(None))
-        ids = self._linker.resolve_answer(text)
-        if not marked and len(ids) == 1 and ids[0] is not None:
-            # A sentence that opens with a title may go on to others.
-            mentioned = [mention.entity_id for mention in self._linker.find([text])[0]]
-            ids = [*mentioned] if mentioned[:1] == ids else ids
-        if len(ids) == len(best) and any(best):
-            return [self._called_as(id_) if own is None else own for own, id_ in zip(best, ids, strict=True)]
-        # In prose, a genre or an actor is no recommendation, and takes no place.
-        pairs = zip(ids, map(self._called_as, ids), strict=True)
-        return [meaning for id_, meaning in pairs if meaning or marked or id_ is None or id_ in self._catalog.retired]
+        return self._titles.meaning_of(item.words)
 
 
 def _count_held(entries: list[Listed]) -> int:

@@ -6,11 +6,10 @@ import numpy as np
 
 from recwiz_tok.generation.answer_frame import AnswerFrame
 from recwiz_tok.generation.grammar import Choice, Grammar, State
-from recwiz_tok.generation.spacing import OPENING_MARKS
 from recwiz_tok.generation.speller import Speller
 from recwiz_tok.generation.trie import Node, Trie
 
-_TAKES_NO_SPACE = " \t\r\n" + OPENING_MARKS
+_TAKES_NO_SPACE = ' \t\r\n"([{“‘«《「'
 
 
 class WholeAnswer(Grammar):

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from typing import Any, NamedTuple
 
-OPENING_MARKS = '"([{“‘«《「'
+# A straight quote or a star opens something only where no word comes just before it.
+_OPENING = re.compile(r"""(?:[\s(\[{“‘«《「]|(?:^|[\s(\[])["'*_]+)\Z""")
 _CLOSING = re.compile(r"""[\s.,;:!?)\]}”’»…]|['"*_]+(?:\W|s\b|$)""")
 
 
@@ -26,10 +27,8 @@ class Spacing(NamedTuple):
         for number, gap in enumerate(gaps):
             if self.adds_space_after and number and gap[:1] == " " and (_CLOSING.match(gap, 1) or _is_wide(gap[1:2])):
                 gap = gap[1:]
-            is_tight = (
-                gap[-1:].isspace() or _is_wide(gap[-1:]) or (gap[-1:] in f"{OPENING_MARKS}*_" if gap else not number)
-            )
-            gaps[number] = gap + " " * (self.drops_space_before and number + 1 < len(gaps) and not is_tight)
+            needs_space = not (_OPENING.search(gap) or _is_wide(gap[-1:])) if gap else number > 0
+            gaps[number] = gap + " " * (self.drops_space_before and number + 1 < len(gaps) and needs_space)
         return gaps
 
 

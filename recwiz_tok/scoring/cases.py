@@ -39,6 +39,7 @@ class PreparedRows:
     def __init__(self, data: Prepared, name: object) -> None:
         self._name, self._truths = name, list[Truth]()
         self._has_a_row_per_target = "targets" not in data.column_names
+        self._losses = {note: count for note, count in data.summary.notes.items() if f"{ENTITIES} over" in note}
         self._rows: dict[str, list[int]] = defaultdict(list)
         for row, (targets, mentioned) in enumerate(targets_of(data, name)):
             dialogue, turn = data.origin(row)
@@ -74,6 +75,7 @@ class PreparedRows:
             notes["further answers to one row, each scored"] += seen[rows] > 1 and counts[rows] != len(rows)
             targets = [target for row in own for target in self._truths[row].targets]
             truths.append(self._truths[rows[0]]._replace(targets=targets))
+        notes.update({f"some earlier mentions count as new: {note}": count for note, count in self._losses.items()})
         notes["prepared rows with no answer, left out"] += len(self) - len({row for rows in counts for row in rows})
         return truths
 

@@ -152,7 +152,7 @@ def test_a_reward_refuses(metric, arguments, message):
 @pytest.mark.parametrize("base", [small_tokenizer, T5, like_llama_2])
 def test_text_and_ids_decode_alike_and_keep_the_spacing(base):
     base = base() if callable(base) else pretrained(base)
-    text = f'{tagged(UP)}, or ("{tagged(IRON)}") and {tagged(IRON_2)}\'s sequel. Try {tagged(UP)} {tagged(AMELIE)}.'
+    text = f'{tagged(UP)}, or ("{tagged(IRON)}") and {tagged(IRON_2)}\'s sequel. "Try" {tagged(UP)} {tagged(AMELIE)}.'
     plain = text.replace("<entity>", "").replace("</entity>", "")
     for style in ("marked", "codes"):
         tok = chat_tok(style, base=base)

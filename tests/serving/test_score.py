@@ -159,6 +159,12 @@ def test_answers_are_joined_to_a_store_in_any_order(score, stores, rows):
     )
 
 
+def test_a_store_that_lost_earlier_mentions_says_so(score, stores):
+    stores("--recipe kbrd-rec --max-entities 1")
+    notes = score([{"dialogue_id": "a:1", "turn": 3, "answer": "Jaws"}], "--data out/test")["notes"]
+    assert any("earlier mentions count as new" in note for note in notes)
+
+
 def test_a_store_needs_its_own_catalogue(score, stores, tmp_path):
     stores("--recipe chat-messages --for-generation")
     (tmp_path / "other.csv").write_text(CATALOG.replace("K-1,Up (2009)\n", ""))
