@@ -18,7 +18,7 @@ _TYPE = re.compile(
 )
 _LIST_SEPARATOR = re.compile("[;|]")
 # What databases, data frames and spreadsheets write where there is no value.
-_MISSING = frozenset(("NULL", "null", "(null)", "\\N", "None", "NaN", "nan", "NaT", "<NA>", "#N/A", "N/A", "n/a"))
+MISSING_MARKS = frozenset(("NULL", "null", "(null)", "\\N", "None", "NaN", "nan", "NaT", "<NA>", "#N/A", "N/A", "n/a"))
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0+")
 _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d\d?)")
 _LARGEST_EXACT_FLOAT = 2**53
@@ -67,7 +67,7 @@ def cell_text(cell: Any) -> str:
 def is_missing(cell: Any) -> bool:
     """Whether a cell is empty, or says so with a mark such as NULL."""
     if isinstance(cell, str):
-        return not (text := cell.strip()) or text in _MISSING
+        return not (text := cell.strip()) or text in MISSING_MARKS
     return cell is None or cell != cell
 
 
@@ -86,7 +86,7 @@ def cell_id(cell: Any) -> str:
         if len(digits) < length or digits[length:].strip("0") or int(digits[:length]) > _LARGEST_EXACT_FLOAT:
             raise _rounded(text)
         return digits[:length]
-    return "" if text in _MISSING else text
+    return "" if text in MISSING_MARKS else text
 
 
 def _rounded(text: str) -> InputError:

@@ -1,9 +1,10 @@
 """Delimited text as rows of cells. A quote never takes in the rows after it unnoticed."""
 
 import csv
+import io
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -72,6 +73,20 @@ def delimited_rows(lines: Lines, delimiter: str, width: int) -> Iterator[TableRo
         number += 1
         returned.extendleft(reversed(taken[1:]))
         taken.clear()
+
+
+def quoting_is_beyond_doubt(lines: Lines, delimiter: str, width: int, long_rows: Iterable[str]) -> bool:
+    """For a file whose quotes all surround cells: whether `delimited_rows` takes each of them for quoting.
+
+    `long_rows` are its rows of several lines.
+    """
+    if delimiter in _QUOTING_OPTIONAL and not _is_quoted(lines, delimiter, width):
+        return False
+    for row in long_rows:
+        own = io.StringIO(row, newline="").readlines()
+        if _takes_in_rows(own, next(csv.reader(own, delimiter=delimiter)), delimiter, width):
+            return False
+    return True
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -3,7 +3,7 @@
 import csv
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,9 @@ class Table(NamedTuple):
     done: Callable[[], float]
     # The numbers of the rows that have repeated the header so far, as where two files were joined.
     joins: Sequence[int] = ()
+    # Of delimited text.
+    delimiter: str = ""
+    header_line: int = 0
 
 
 def binary_kind(path: Path) -> str | None:
@@ -63,7 +66,7 @@ def open_table(path: Path, wanted: Wanted, encoding: str = "utf-8", sheet: str |
     fits = {mark: fit(mark) for mark in ("\t" if suffix_of(path) == ".tsv" else "") + _DELIMITERS}
     delimiter = max(fits, key=fits.__getitem__)
     rows = delimited_rows(lines, delimiter, fits[delimiter][1])
-    return _below_header(path, rows, wanted, "line", lambda: lines.done)
+    return _below_header(path, rows, wanted, "line", lambda: lines.done)._replace(delimiter=delimiter)
 
 
 def is_blank(cells: Iterable[Any]) -> bool:
@@ -114,7 +117,7 @@ def _below_header(path: Path, rows: Iterator[TableRow], wanted: Wanted, unit: st
                     )
             yield number, cells, problem
 
-    return Table(header, columns, body(), unit, done, joins)
+    return Table(header, columns, body(), unit, done, joins, header_line=head[place][0] if head else 0)
 
 
 @contextmanager
@@ -143,12 +146,23 @@ def _parquet(path: Path, wanted: Wanted) -> Table:
         with _damage_reported(path, "Parquet"), file:
             for batch in file.iter_batches(256, use_threads=False):
                 check_growth(path, packed, unpacked := unpacked + batch.nbytes)
-                for cells in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                for cells in zip(*(column.to_pylist() for column in with_text_types(batch).columns), strict=True):
                     number += 1
                     if not is_blank(cells):
                         yield number, cells, None
 
     return Table(header, find_columns(header, wanted), rows(), "row", lambda: number / max(metadata.num_rows, 1))
+
+
+def with_text_types(table: Any) -> Any:
+    """An Arrow table with its columns of bytes as text, where they are UTF-8. Older programs store text so."""
+    import pyarrow
+
+    for place, field in enumerate(table.schema):
+        if field.type in (pyarrow.binary(), pyarrow.large_binary()):
+            with suppress(pyarrow.ArrowInvalid):
+                table = table.set_column(place, field.name, table.column(place).cast(pyarrow.large_string()))
+    return table
 
 
 def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:

@@ -20,6 +20,7 @@ _NOTHING = "None|null|NULL|nan|NaN|<NA>|NA"
 # NumPy puts only spaces between values, and since version 2 it names their type.
 _VALUE = re.compile(rf"(?:np\.\w++\()?(?:({_QUOTED})|({_NUMBER})|{_NOTHING})\)?(?:\s*+,\s*+|\s++|$)", re.DOTALL)
 _POSTGRES_VALUE = re.compile(r"""(?:("(?:[^"\\]|\\.)*+")|NULL|([^\s,"'{}][^,"{}]*+))(?:,|$)""", re.DOTALL)
+_MAX_PRINTED = 2**20
 _JSON_LIST = msgspec.json.Decoder(list[str | int | float | None])
 
 
@@ -48,6 +49,19 @@ def written_list(text: str, *, may_be_a_name: bool = False) -> list[Any] | None:
     raise InputError(
         f'{text[:60]!r} begins like a list of names but is not a whole one; write it as ["one name", "another"]'
     )
+
+
+def printed_records(text: str) -> list[Any] | None:
+    """A list of dictionaries as Python prints it, or as NumPy does, with a line end and no comma between two."""
+    import ast
+
+    # The parser needs far more memory than the text.
+    if len(text) > _MAX_PRINTED:
+        return None
+    try:
+        return ast.literal_eval(re.sub(r"}\r?\n {", "}, {", text))
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        return None
 
 
 def _values(inside: str, pattern: re.Pattern[str]) -> list[Any] | None:

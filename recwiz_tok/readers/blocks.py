@@ -32,7 +32,7 @@ _RUN = 32
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Parsing makes many objects and no cycles, so looking for cycles meanwhile would only slow it down."""
     was_running = gc.isenabled()
     gc.disable()
@@ -61,12 +61,12 @@ class Block:
         catalog = derive_catalog(drafts) if catalog is None else catalog
         return bind_all(drafts, catalog)
 
-    @_collector_paused()
+    @collector_paused()
     def catalog(self) -> Catalog:
         """The entities in this block, for `merge_catalogs`."""
         return DerivedCatalog(chain.from_iterable(starmap(self._entities, self._parts())))
 
-    @_collector_paused()
+    @collector_paused()
     def drafts(self) -> list[Draft]:
         return list(starmap(self._draft, self._parts()))
 
@@ -123,7 +123,10 @@ def iter_blocks(
 ) -> Iterator[Block]:
     """One file as blocks of about `block_bytes`, the same on every run."""
     path, options = Path(path), options or ReadOptions()
-    records = file_records(path, options)
+    yield from file_blocks(path, file_records(path, options), options, block_bytes)
+
+
+def file_blocks(path: Path, records: RecordStream, options: ReadOptions, block_bytes: int) -> Iterator[Block]:
     if records.stream is None:
         chunks = iter_chunks(path, options.encoding, block_bytes)
         blocks: Iterator[Any] = ((Block(str(path), *records[:2], c.data, [c.line]), c.done) for c in chunks)

@@ -26,6 +26,7 @@ from recwiz_tok.files.json_values import (
 )
 from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
 from recwiz_tok.files.text import Lines, iter_chunks, read_document, read_head, suffix_of
+from recwiz_tok.files.written_lists import printed_records, written_list
 from recwiz_tok.readers.formats import inspired, tagged
 from recwiz_tok.readers.formats.table import check_columns, dialogue_records
 from recwiz_tok.readers.layout import FileLayout, Record
@@ -46,6 +47,15 @@ class RecordStream(NamedTuple):
 
 
 def file_records(path: Path, options: ReadOptions) -> RecordStream:
+    return records_of(path, open_file(path, options), options)
+
+
+def records_of(path: Path, opened: RecordStream | Table, options: ReadOptions) -> RecordStream:
+    return _message_rows(path, opened, options) if isinstance(opened, Table) else opened
+
+
+def open_file(path: Path, options: ReadOptions) -> RecordStream | Table:
+    """A table with a row for each message is given as it is, since grouping its rows takes a pass of its own."""
     if own := own_format(path, options.format):
         return memory_records(own.read(path), str(path), replace(options, format=None))
     if not binary_kind(path):
@@ -79,8 +89,7 @@ def memory_records(source: Any, name: str, options: ReadOptions) -> RecordStream
     elif hasattr(source, "iter_rows"):
         source = source.iter_rows(named=True)
     elif hasattr(source, "itertuples"):
-        frame = source.reset_index() if any(source.index.names) else source
-        source = frame.astype(object).where(frame.notna(), None).to_dict("records")
+        source = frame_values(with_named_index(source)).to_dict("records")
     elif isinstance(source, Mapping | bytes | os.PathLike) or not isinstance(source, Iterable):
         raise InputError(
             f"cannot read dialogues from a {type(source).__name__}; give a path, a data frame, "
@@ -95,6 +104,16 @@ def memory_records(source: Any, name: str, options: ReadOptions) -> RecordStream
                 raise InputError(f"{name}, record {number}: {error}") from None
 
     return _json_records(name, encoded(), "record", options)
+
+
+def with_named_index(frame: Any) -> Any:
+    """A pandas frame with its index as columns, if that has a name."""
+    return frame.reset_index() if any(frame.index.names) else frame
+
+
+def frame_values(frame: Any) -> Any:
+    """A pandas frame or series of Python objects, with None for what is missing."""
+    return frame.astype(object).where(frame.notna(), None)
 
 
 def _decoded(record: bytes) -> Any:
@@ -192,11 +211,11 @@ def _message_rows(source: object, table: Table, options: ReadOptions) -> RecordS
     return RecordStream(inspired.detect_table(layout), table.unit, records)
 
 
-def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream:
+def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream | Table:
     if "role" in table.columns and "text" in table.columns:
         if options.format not in (None, "table", "inspired"):
             raise _unrecognised(path, options)
-        return _message_rows(path, table, options)
+        return table
 
     def dialogues() -> Iterator[Record]:
         """A row for each dialogue. In CSV, its messages are JSON within a cell."""
@@ -205,8 +224,8 @@ def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream:
                 raise InputError(f"{path}, {table.unit} {number}: {problem}")
             record = dict(zip(table.header, cells, strict=True))
             for key, cell in record.items():
-                if isinstance(cell, str) and cell.startswith(("[{", '["', '{"')):
-                    record[key] = cell if isinstance(value := _decoded(cell.encode()), InputError) else value
+                if isinstance(cell, str) and cell.startswith(("[{", '["', '{"', "['")):
+                    record[key] = _written_value(cell)
             yield number, b"null" if problem else to_json(record), table.done()
 
     try:
@@ -216,3 +235,13 @@ def _table(path: Path, table: Table, options: ReadOptions) -> RecordStream:
         if "messages" not in table.columns and options.format in (None, "table", "inspired"):
             check_columns(path, table, options)
         raise
+
+
+def _written_value(cell: str) -> Any:
+    """What a cell holds as JSON, or as pandas prints a list of turns; else the cell."""
+    if not isinstance(value := _decoded(cell.encode()), InputError):
+        return value
+    try:
+        return (printed_records(cell) if cell.startswith("[{") else written_list(cell)) or cell
+    except InputError:
+        return cell

@@ -30,10 +30,7 @@ def derive_catalog(drafts: Iterable[Draft]) -> Catalog:
     return merge_catalogs(DerivedCatalog(draft.entities) for draft in drafts)
 
 
-def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
-    """The drafts as one corpus with the catalogue's ids. Each distinct entity is looked up once."""
-    if not drafts:
-        return Corpus.from_dialogues([], catalog)
+def joined(drafts: Sequence[Draft]) -> Draft:
     entities = list(dict.fromkeys(chain.from_iterable(draft.entities for draft in drafts)))
     place_of = dict(zip(entities, count(), strict=False))
     parts = []
@@ -41,7 +38,14 @@ def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
         places = np.fromiter(map(place_of.__getitem__, own), np.int64, len(own))
         feedback = corpus.feedback._replace(ids=places[corpus.feedback.ids])
         parts.append(replace(corpus, catalog=NO_CATALOG, entity_ids=places[corpus.entity_ids], feedback=feedback))
-    whole = Corpus.concat(parts)
+    return Draft(Corpus.concat(parts), entities)
+
+
+def bind_all(drafts: Sequence[Draft], catalog: Catalog) -> Corpus:
+    """The drafts as one corpus with the catalogue's ids. Each distinct entity is looked up once."""
+    if not drafts:
+        return Corpus.from_dialogues([], catalog)
+    whole, entities = joined(drafts)
     is_item = np.array([entity.item for entity in entities], bool)[whole.entity_ids]
     if not all(entity.item for entity in entities):
         whole = replace(whole, not_items=~is_item)

@@ -9,13 +9,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import cell_text, plain_name
 from recwiz_tok.readers.options import LOOSE_TURN_NAMES, ReadOptions, usual_keys
-from recwiz_tok.readers.order_keys import NUMBER, Keys, Readings, as_times, as_turns
+from recwiz_tok.readers.order_keys import NUMBER, Keys, Readings, as_times, as_turns, plainly_rise
 from recwiz_tok.readers.times import CLOCK, DAY, MOMENT
 
 # One dialogue's cells, for each of `MessageOrder.columns`.
@@ -74,7 +75,7 @@ class MessageOrder:
         loose_times = tuple(filter(_LIKE_A_TIME.search, free.values())) if not order.turn else ()
         return replace(order, loose_turn=turn if is_loose else None, loose_times=loose_times)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [name for name in (self.turn, *self.times, self.loose_turn, *self.loose_times) if name is not None]
 
@@ -109,6 +110,8 @@ class MessageOrder:
 
     def arranged(self, cells: OrderCells) -> list[int] | None:
         """The places of the messages in their true order, or None if they stand in it."""
+        if self.runs_forward and all(map(plainly_rise, cells.values())):
+            return None
         turns = self._turn_keys(cells)
         if turns and len(set(turns)) == len(turns):
             return _sorting(turns) if _step_back(turns) else None
@@ -136,11 +139,11 @@ class MessageOrder:
             )
         return places if backward else None
 
-    def in_order(self, messages: list[T], cell: Callable[[T, str], Any]) -> list[T]:
-        """`cell(message, name)` gives a message's value under a name."""
+    def in_order(self, messages: list[T], getter: Callable[[str], Callable[[T], Any]]) -> list[T]:
+        """`getter(name)` gives the function that takes that value from a message."""
         if not messages or not self.columns:
             return messages
-        places = self.arranged({name: [cell(message, name) for message in messages] for name in self.columns})
+        places = self.arranged({name: list(map(getter(name), messages)) for name in self.columns})
         return [messages[place] for place in places] if places else messages
 
     def _check_no_restart(self, cells: OrderCells, turns: Keys) -> None:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
+from operator import le
 from typing import Any, NamedTuple
 
 from recwiz_tok.files.cells import cell_text
@@ -21,6 +23,7 @@ _NUMBER_FORMS: dict[re.Pattern[str], Callable[[str], Any]] = {
     re.compile(r"\d+(\.\d+)*"): lambda text: tuple(map(int, text.split("."))),
     re.compile(r"\d{1,3}([.,]\d{3})*"): lambda text: int(re.sub(r"\D", "", text)),
 }
+_DAY_THEN_CLOCK = re.compile(r"([^:]+ )\d\d:\d\d(:\d\d)?")
 _DAY_SECONDS = 86_400
 
 
@@ -29,6 +32,26 @@ class Readings(NamedTuple):
 
     kind: str | None
     ways: list[Keys]
+
+
+def plainly_rise(cells: Sequence[Any]) -> bool:
+    """A quick look, which settles most dialogues. If it is true, no cell is below the one before it."""
+    try:
+        if not isinstance(cells[0], str):
+            return all(map(le, [0, *cells], cells))
+        if cells[0].isdecimal():
+            keys: Sequence[Any] = list(map(int, cells, repeat(10)))
+        elif cells[0][4:5] == "-":
+            keys = list(map(datetime.fromisoformat, cells))
+        else:
+            # Within one day, times on a 24-hour clock sort as text.
+            day = _DAY_THEN_CLOCK.fullmatch(cells[0])
+            if not day or not cells[-1].startswith(day[1]) or len(set(map(len, cells))) > 1:
+                return False
+            keys = cells
+        return all(map(le, keys, keys[1:]))
+    except (ValueError, TypeError):
+        return False
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:

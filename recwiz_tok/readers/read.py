@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from recwiz_tok.checks import check_names
@@ -11,12 +12,14 @@ from recwiz_tok.data.catalog import Catalog, as_catalog
 from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.dialogue import Dialogue
 from recwiz_tok.errors import InputError
-from recwiz_tok.readers.blocks import BLOCK_BYTES, gather, iter_blocks
-from recwiz_tok.readers.containers import memory_records
+from recwiz_tok.files.tables import Table
+from recwiz_tok.readers.blocks import BLOCK_BYTES, file_blocks, gather
+from recwiz_tok.readers.containers import memory_records, open_file, records_of
 from recwiz_tok.readers.discover import PathLike, find_sources
 from recwiz_tok.readers.draft import Draft, bind_all, derive_catalog
 from recwiz_tok.readers.formats.tagged import is_tagged
 from recwiz_tok.readers.options import ReadOptions
+from recwiz_tok.readers.whole_tables import file_draft, frame_draft
 
 
 def read_corpus(
@@ -90,8 +93,18 @@ def _drafts(source: Any, options: ReadOptions) -> list[Draft]:
         isinstance(source, list | tuple) and source and all(map(is_path, source))
     ):
         found = find_sources(source, options)
-        drafts = [draft for path in found.files for block in iter_blocks(path, options) for draft in block.drafts()]
+        drafts = [draft for path in found.files for draft in _file_drafts(path, options)]
         return [*drafts, Draft(replace(Corpus.from_dialogues([]), notes=found.notes), [])] if found.notes else drafts
+    if draft := frame_draft(source, options):
+        return [draft]
     name = f"the {type(source).__name__}"
     blocks = gather(name, memory_records(source, name, options), BLOCK_BYTES)
     return [draft for block, _ in blocks for draft in block.drafts()]
+
+
+def _file_drafts(path: Path, options: ReadOptions) -> list[Draft]:
+    opened = open_file(path, options)
+    if isinstance(opened, Table) and (draft := file_draft(path, opened, options)):
+        return [draft]
+    blocks = file_blocks(path, records_of(path, opened, options), options, BLOCK_BYTES)
+    return [draft for block in blocks for draft in block.drafts()]

@@ -92,8 +92,8 @@ def _plain(records: Sequence[bytes], layout: FileLayout) -> tuple[list[Any], lis
         return None
     conversations = [record.messages for record in decoded] if "messages" in layout.keys else decoded
     if layout.order.columns:
-        fields = {name: f"other{number}" for number, name in enumerate(layout.keys["message_others"])}
-        conversations = [layout.order.in_order(own, lambda m, name: getattr(m, fields[name])) for own in conversations]
+        getters = {name: attrgetter(f"other{number}") for number, name in enumerate(layout.keys["message_others"])}
+        conversations = [layout.order.in_order(own, getters.__getitem__) for own in conversations]
     messages, offsets = list(chain.from_iterable(conversations)), offsets_of(lengths_of(conversations))
     speakers, roles = [message.role for message in messages], layout.options.roles
     codes = {speaker: _KINDS.index(role_of(speaker, roles)) for speaker in dict.fromkeys(speakers)}

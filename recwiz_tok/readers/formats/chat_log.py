@@ -1,6 +1,8 @@
 """Chat records that hold more than speech: tools, reasoning, feedback, and keys of the log's own."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -17,6 +19,8 @@ from recwiz_tok.readers.log_facts import feedback_in
 from recwiz_tok.readers.log_record import FactReader
 from recwiz_tok.readers.log_spellings import ROLELESS_TYPES, messages_of, present, roleless
 
+_getter = partial(methodcaller, "get")
+
 
 def read_log(records: Sequence[bytes], layout: FileLayout) -> Draft:
     builder, facts = DraftBuilder(layout.options), FactReader(layout.options)
@@ -24,7 +28,7 @@ def read_log(records: Sequence[bytes], layout: FileLayout) -> Draft:
         if "messages" in layout.keys:
             _add_dialogue(builder, facts, present(msgspec.convert(record, dict[str, Any])), layout)
         else:
-            for message in layout.order.in_order(msgspec.convert(record, list[dict[str, Any]]), dict.get):
+            for message in layout.order.in_order(msgspec.convert(record, list[dict[str, Any]]), _getter):
                 _add_message(builder, present(message), layout.keys)
             builder.end()
     corpus, entities = builder.draft()
@@ -45,7 +49,7 @@ def _add_dialogue(builder: DraftBuilder, facts: FactReader, rest: dict[str, Any]
     keys = layout.keys
     if keys["messages"] not in rest:
         raise InputError(f"the record has no {keys['messages']!r}")
-    messages = layout.order.in_order(_listed(rest, keys["messages"], "user", keys), dict.get)
+    messages = layout.order.in_order(_listed(rest, keys["messages"], "user", keys), _getter)
     for message in messages + _listed(rest, "completion", "assistant", keys):
         _add_message(builder, present(message), keys)
 

@@ -26,6 +26,7 @@ from recwiz_tok.readers.row_groups import RowGroups
 
 _ROWS = msgspec.json.Decoder(list[tuple[int, list[Any], str | None]])
 _NEEDED = {"role": "the speaker", "text": "the text", "dialogue": "the dialogue's id"}
+LABEL_JOBS = ("items", "entities", "item_ids")
 _NUMBERS_IN_A_ROW = re.compile(r"\d+(, ?\d+)+")
 # These columns describe the dialogue, and each turn keeps its own cells of them too.
 _FACTS = ("user", "time")
@@ -41,24 +42,27 @@ def check_columns(source: object, table: Table, options: ReadOptions) -> None:
             raise missing_column(source, table.header, what, column_option(field))
 
 
+def table_layout(source: object, table: Table, options: ReadOptions) -> FileLayout:
+    """As far as the header shows it."""
+    check_columns(source, table, options)
+    return FileLayout(read_table, options, table.columns, table.header, order=MessageOrder.of(table.header, options))
+
+
 def dialogue_records(source: object, table: Table, options: ReadOptions) -> tuple[FileLayout, Iterator[Record]]:
     """Each dialogue's rows as one record, in order of first row."""
-    check_columns(source, table, options)
-    order = MessageOrder.of(table.header, options)
-    groups = RowGroups(source, table)
-    if table.joins and not (options.keep_order or order.turn or order.times):
+    layout, groups = table_layout(source, table, options), RowGroups(source, table)
+    if table.joins and not (options.keep_order or layout.order.turn or layout.order.times):
         groups.check_joins()
-    layout = FileLayout(read_table, options, table.columns, table.header, order=order)
-    sample = (_spoken(_ROWS.decode(record), layout) for _, record, _ in groups)
-    return fitted(layout, groups.speakers, sample), iter(groups)
+    return fitted(layout, groups.speakers, (record for _, record, _ in groups)), iter(groups)
 
 
-def fitted(layout: FileLayout, speakers: Iterable[str], dialogues: Iterable[Sequence[TableRow]]) -> FileLayout:
+def fitted(layout: FileLayout, speakers: Iterable[str], records: Iterable[bytes]) -> FileLayout:
     """With what a table's speakers and first dialogues show."""
     options = layout.options
     roles = {options.roles.get(speaker.strip().casefold()) for speaker in speakers}
     if "assistant" not in roles and "system" in roles:
         options = replace(options, assistant_roles=(*options.assistant_roles, "system"))
+    dialogues = (_spoken(_ROWS.decode(record), layout) for record in records)
     order = layout.order.fitted(_order_cells(rows, layout) for rows in dialogues if rows)
     return replace(layout, options=options, order=order)
 
@@ -99,34 +103,48 @@ def read_rows(records: Sequence[bytes], layout: FileLayout, say: Callable[..., d
     return builder.draft()
 
 
+def other_columns(layout: FileLayout) -> dict[str, int]:
+    """Those that are neither speech, labels nor the dialogue's id or order."""
+    facts, jobs = FactReader(layout.options), dict(layout.keys)
+    if layout.order.turn is None:
+        jobs.pop("turn", None)
+    taken = {at for job, at in jobs.items() if job in ("role", "text") or not facts.is_fact(layout.header[at])}
+    return {name: at for at, name in enumerate(layout.header) if name and at not in taken}
+
+
+def is_log_column(name: str) -> bool:
+    """Whether a column holds tool calls, reasoning or feedback."""
+    return plain_name(name) in _LOG_COLUMNS or is_feedback_key(name)
+
+
+def row_labels(text: str, item_cell: Any, entity_cell: Any, id_cell: Any) -> list[tuple[Entity, str]]:
+    """From a row's cells in `LABEL_JOBS`: each entity, and the words to look for."""
+    items, entities, ids = ([] if cell is None else cell_list(cell, text) for cell in (item_cell, entity_cell, id_cell))
+    labels, ids = labels_of(items, entities), list(map(cell_id, ids))
+    for key in filter(_NUMBERS_IN_A_ROW.fullmatch, ids):
+        raise InputError(f"the item id {key[:40]!r} may be one number or several; separate ids with ';'")
+    if items and len(ids) == len(items):
+        labels[: len(ids)] = [(e._replace(id=key), words) for (e, words), key in zip(labels, ids, strict=False)]
+    elif items and ids:
+        raise InputError(f"the row has {len(items)} item names but {len(ids)} item ids")
+    else:
+        labels += [(Entity("", key), "") for key in ids]
+    return labels
+
+
 def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
     """Columns with no job of their own go into each turn's `info`."""
-    columns = layout.keys
-    label_columns = [columns.get(field) for field in ("items", "entities", "item_ids")]
+    columns, others = layout.keys, other_columns(layout)
+    label_columns = [columns.get(job) for job in LABEL_JOBS]
     labelled = label_columns != [None] * 3
-    facts = FactReader(layout.options)
-    taken = {at for job, at in columns.items() if job in ("role", "text") or not facts.is_fact(layout.header[at])}
-    if "turn" in columns and layout.order.turn is None:
-        taken.discard(columns["turn"])
-    others = {name: at for at, name in enumerate(layout.header) if name and at not in taken}
     log_columns = {name: key for name in others if (key := _LOG_COLUMNS.get(plain_name(name)))}
     has_feedback = any(map(is_feedback_key, others))
 
     def say(builder: DraftBuilder, cells: list[Any]) -> None:
-        text, labels = cell_text(cells[columns["text"]]).strip(), []
+        text = cell_text(cells[columns["text"]]).strip()
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if labelled:
-            items, entities, ids = ([] if at is None else cell_list(cells[at], text) for at in label_columns)
-            labels, ids = labels_of(items, entities), list(map(cell_id, ids))
-            for key in filter(_NUMBERS_IN_A_ROW.fullmatch, ids):
-                raise InputError(f"the item id {key[:40]!r} may be one number or several; separate ids with ';'")
-            if items and len(ids) == len(items):
-                labels[: len(ids)] = [(e._replace(id=key), words) for (e, words), key in zip(labels, ids, strict=False)]
-            elif items and ids:
-                raise InputError(f"the row has {len(items)} item names but {len(ids)} item ids")
-            else:
-                labels += [(Entity("", key), "") for key in ids]
+        labels = row_labels(text, *[None if at is None else cells[at] for at in label_columns]) if labelled else []
         speaker = cell_text(cells[columns["role"]])
         values = {name: cells[at] for name, at in others.items() if cells[at] not in (None, "")}
         logged = {key: cell for name, key in log_columns.items() if not is_missing(cell := values.pop(name, None))}
@@ -146,4 +164,4 @@ def read_table(records: Sequence[bytes], layout: FileLayout) -> Draft:
             builder.add_feedback(kind, shown_or_rated)
 
     corpus, entities = read_rows(records, layout, say)
-    return Draft(facts.finished(corpus), entities)
+    return Draft(FactReader(layout.options).finished(corpus), entities)
