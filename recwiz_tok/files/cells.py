@@ -102,7 +102,9 @@ def cell_list(cell: Any, message: str | None = None) -> list[str]:
         return [text for value in cell if (text := cell_text(value).strip())]
     if not (text := cell_text(cell).strip()):
         return []
-    if text in ("NA", "null"):
+    if text in ("none", "NONE", "-", "--"):
+        return []
+    if text in ("NA", "null", "Null", "NAN", "nil", "undefined"):
         return [text] if re.search(rf"\b{text}\b", message or "") else []
     if (values := written_list(text, may_be_a_name=message is None or text.casefold() in message.casefold())) is None:
         values = [part for part in _LIST_SEPARATOR.split(text) if not is_missing(part)]

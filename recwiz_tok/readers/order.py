@@ -27,6 +27,7 @@ T = TypeVar("T")
 # What a file is like is judged from its first dialogues, up to this many messages.
 SAMPLE_MESSAGES = 2_000
 
+_MAY_COUNT_MESSAGES = ("messageid", "msgid", "step")
 _LIKE_A_TIME = re.compile(r"(?i:time|date|(?<![a-z])(?:ts|at|sent|created|when|day)(?![a-z]))|[a-z](?:At|Ts)$")
 _FIX = (
     "name the column that gives the order with --turn-column (turn_column=), "
@@ -70,10 +71,10 @@ class MessageOrder:
         times = tuple(free.pop(name) for name in options.columns["time"] if name in free)
         is_loose = turn is not None and not options.turn_column and plain_name(turn) in LOOSE_TURN_NAMES
         order = cls(None if is_loose else turn, times, bool(options.time_column), listed=listed)
-        if listed:
+        if listed or order.turn:
             return order
-        loose_times = tuple(filter(_LIKE_A_TIME.search, free.values())) if not order.turn else ()
-        return replace(order, loose_turn=turn if is_loose else None, loose_times=loose_times)
+        loose_turn = turn or next((free[name] for name in _MAY_COUNT_MESSAGES if name in free), None)
+        return replace(order, loose_turn=loose_turn, loose_times=tuple(filter(_LIKE_A_TIME.search, free.values())))
 
     @cached_property
     def columns(self) -> list[str]:
@@ -96,7 +97,12 @@ class MessageOrder:
                 steps = _steps(self._turn_keys(cells) or self._time_keys(cells) or [])
                 forward, backward = forward + steps[0], backward + steps[1]
         # Shuffled messages step back half of the time, and a late one seldom.
-        return replace(self, runs_forward=not backward or forward > 2 * backward)
+        order = replace(self, runs_forward=not backward or forward > 2 * backward)
+        # A loose column that cannot be read in any of these, such as one of random ids, is not looked at again.
+        if not any(self._loose_turns(cells) for cells in sample):
+            order = replace(order, loose_turn=None)
+        times = (name for name in self.loose_times if any(_loose_times(cells[name]) for cells in sample))
+        return replace(order, loose_times=tuple(times))
 
     def _counts_messages(self, name: str, cells: OrderCells) -> bool:
         """Whether a column numbers the messages from 0 or 1, or gives their times, and no time contradicts it."""
@@ -159,14 +165,17 @@ class MessageOrder:
             seen.add(turn)
 
     def _check_loose_columns(self, cells: OrderCells) -> None:
-        doubts = [(name, as_times(cells[name])) for name in self.times]
-        doubts += [(name, read) for name in self.loose_times if (read := as_times(cells[name])).kind in (MOMENT, CLOCK)]
-        # A column with gaps, such as the number of a shop's order, is not about the order of messages.
-        if self.loose_turn and None not in (read := as_turns(cells[self.loose_turn])).ways[0]:
-            doubts.append((self.loose_turn, read))
-        for name, (_, ways) in doubts:
-            if all(places := list(map(_step_back, ways))):
-                raise DisorderError(f"{_shown(name, cells, places[0])} comes after a higher one", places[0])
+        doubts = [(name, as_times(cells[name]).ways) for name in self.times]
+        doubts += [(name, _loose_times(cells[name])) for name in self.loose_times]
+        doubts += [(self.loose_turn, self._loose_turns(cells))] if self.loose_turn else []
+        for name, ways in doubts:
+            if ways and all(places := list(map(_step_back, ways))):
+                raise DisorderError(f"{_shown(name, cells, places[0])} is out of order", places[0])
+
+    def _loose_turns(self, cells: OrderCells) -> list[Keys]:
+        """A column with gaps, such as the number of a shop's order, is not about the order of messages."""
+        ways = as_turns(cells[self.loose_turn]).ways if self.loose_turn else []
+        return [keys for keys in ways if None not in keys]
 
     def _turn_keys(self, cells: OrderCells) -> Keys | None:
         if self.turn is None:
@@ -214,6 +223,11 @@ class MessageOrder:
                         "write turns as whole numbers and times as in 2026-03-31T14:00",
                     )
         return ways[0]
+
+
+def _loose_times(cells: Sequence[Any]) -> list[Keys]:
+    kind, ways = as_times(cells)
+    return ways if kind in (MOMENT, CLOCK) else []
 
 
 def _sorting(keys: Keys) -> list[int]:

@@ -10,7 +10,7 @@ from operator import le
 from typing import Any, NamedTuple
 
 from recwiz_tok.files.cells import cell_text
-from recwiz_tok.readers.times import CLOCK, DAY, MOMENT, seconds_of
+from recwiz_tok.readers.times import CLOCK, DAY, MOMENT, on_a_24_hour_clock, seconds_of
 
 NUMBER = "number"
 
@@ -23,6 +23,8 @@ _NUMBER_FORMS: dict[re.Pattern[str], Callable[[str], Any]] = {
     re.compile(r"\d+(\.\d+)*"): lambda text: tuple(map(int, text.split("."))),
     re.compile(r"\d{1,3}([.,]\d{3})*"): lambda text: int(re.sub(r"\D", "", text)),
 }
+_THREE_LEVELS = re.compile(r"\d\d?(\.(0|[1-9]\d{0,2})){2}")
+_DIGITS = re.compile(r"(\d+)")
 _DAY_THEN_CLOCK = re.compile(r"([^:]+ )\d\d:\d\d(:\d\d)?")
 _DAY_SECONDS = 86_400
 
@@ -64,15 +66,27 @@ def as_turns(cells: Sequence[Any]) -> Readings:
     with suppress(ValueError):
         return Readings(NUMBER, [list(map(int, texts))])
     numbers, times = _numbers(texts), _times(texts)
-    # 31.01.2026 is a day, although an outline could have such a number.
-    return times if _gaps(times) <= _gaps(numbers) else numbers
+    # 31.01.2026 is a day and 1.2.10 is not, although each could be read as the other.
+    is_outline = any(map(_THREE_LEVELS.fullmatch, texts))
+    return times if _gaps(times) <= _gaps(numbers) and not is_outline else numbers
 
 
 def as_times(cells: Sequence[Any]) -> Readings:
-    """Times, or else numbers, such as a spreadsheet's count of days."""
+    """Times; or else numbers, such as a spreadsheet's count of days; or else what their digits suggest."""
     texts = _texts(cells)
-    times = _times(texts)
-    return times if times.kind else _numbers(texts)
+    if (times := _times(texts)).kind:
+        return times
+    return numbers if (numbers := _numbers(texts)).kind else Readings(None, [_by_digits(texts)])
+
+
+def _by_digits(texts: list[str]) -> Keys:
+    """For times in an unknown form or language. Two are compared only if they differ in nothing but their numbers."""
+    parts = [_DIGITS.split(on_a_24_hour_clock(text)) for text in texts]
+    keys = [0]
+    for one, other in pairwise(parts):
+        goes_back = one[::2] == other[::2] and list(map(int, other[1::2])) < list(map(int, one[1::2]))
+        keys.append(keys[-1] - goes_back)
+    return keys
 
 
 def _gaps(readings: Readings) -> int:
@@ -86,10 +100,10 @@ def _fullest(kind: str | None, ways: list[Keys]) -> Readings:
 
 def _numbers(texts: list[str]) -> Readings:
     ways = [[read(text) if form.fullmatch(text) else None for text in texts] for form, read in _NUMBER_FORMS.items()]
-    kind, ways = _fullest(NUMBER, ways)
-    # With both 1.1 and 1.10 among them, they are not decimals.
-    most = max(len(set(keys)) for keys in ways)
-    return Readings(kind, [keys for keys in ways if len(set(keys)) == most])
+    # Decimals end in a zero only to be of one length, so beside 1.9, 1.10 is none.
+    fractions = {text.partition(".")[2] for text in texts} - {""}
+    is_outline = len(set(map(len, fractions))) > 1 and any(part.endswith("0") and part != "0" for part in fractions)
+    return _fullest(NUMBER, ways[1:] if is_outline and None not in ways[1] else ways)
 
 
 def _times(texts: list[str]) -> Readings:

@@ -90,7 +90,7 @@ class RowGroups:
             raise missing_column(self._source, table.header, what, column_option("dialogue"))
 
     def check_joins(self) -> None:
-        """For a table with nothing to order its rows by: files that were joined may each have numbered their own."""
+        """For a table with no turn numbers: files that were joined may each have numbered their own."""
         query = "SELECT max(line) FROM runs WHERE dialogue != ? GROUP BY dialogue HAVING min(part) < max(part)"
         with self._reported():
             # Rows with no id, such as totals, are no dialogue, unless the table has no ids at all.
@@ -98,7 +98,8 @@ class RowGroups:
         if shared:
             raise InputError(
                 f"{self._source}, {self._table.unit} {shared[0]}: this dialogue also has rows above a repeated header, "
-                "so it may be two; keep the joined files apart, or pass --keep-order (keep_order=True) if it is one"
+                "so it may be two; keep the joined files apart or, if it is one, pass --keep-order (keep_order=True) "
+                "or --turn-column (turn_column=)"
             )
 
     def __iter__(self) -> Iterator[Record]:

@@ -61,8 +61,7 @@ def seconds_of(text: str) -> tuple[str | None, float | None, float | None]:
         return MOMENT if len(text) > len("2026-03-31") else DAY, seconds, seconds
     seconds = 0
     if clock := _CLOCK.search(text):
-        hours = int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
-        seconds = hours * 3600 + int(clock[2]) * 60 + float((clock[3] or "0").replace(",", "."))
+        seconds = _hours(clock) * 3600 + int(clock[2]) * 60 + float((clock[3] or "0").replace(",", "."))
         if clock[0] == text:
             return CLOCK, seconds, seconds
         # The parser is slow, and many times share a day.
@@ -73,6 +72,14 @@ def seconds_of(text: str) -> tuple[str | None, float | None, float | None]:
     if one is None and other is None:
         return None, None, None
     return MOMENT if clock and (_YEAR.search(text) or _DAY_AND_MONTH.search(text)) else DAY, one, other
+
+
+def _hours(clock: re.Match[str]) -> int:
+    return int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
+
+
+def on_a_24_hour_clock(text: str) -> str:
+    return _CLOCK.sub(lambda clock: f"{_hours(clock)}:{clock[2]}:{clock[3] or 0}", text)
 
 
 def _seconds(time: datetime) -> float:

@@ -9,7 +9,7 @@ from dialogue_samples import delimited, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recwiz_tok import InputError
+from recwiz_tok import InputError, read_corpus
 from recwiz_tok.files.cells import cell_id, cell_list, plain_name
 from recwiz_tok.files.tables import open_table
 
@@ -51,7 +51,7 @@ def test_a_printed_list_gives_its_names(names):
         ('c("Up", "I, Robot")', ["Up", "I, Robot"]),
         ("Up; nan", ["Up"]),
         ('["None"]', ["None"]),
-        *((mark, []) for mark in ("NULL", "null", "\\N", "nan", "NaN", "None", "<NA>", "NA", "#N/A", " N/A ")),
+        *((mark, []) for mark in ("NULL", "null", "\\N", "nan", "NaN", "None", "<NA>", "NA", "#N/A", " N/A ", "-")),
         *((name, [name]) for name in ("(500) Days of Summer", "[REC] 2", "[REC]", "(Untitled)", "[a] and [b]", "Nan")),
     ],
 )
@@ -69,6 +69,19 @@ def test_a_list_that_is_cut_nested_or_unquoted_is_refused(cell):
 
 def test_a_doubtful_cell_is_a_name_if_its_message_has_it():
     assert [cell_list(name, f"Try {name}!") for name in ("NA", "[REC]", "None")] == [["NA"], ["[REC]"], []]
+
+
+def test_lists_and_nulls_in_a_table_of_messages(tmp_path):
+    header = ["chat", "role", "text", "items", "item_ids", "user_id", "tool_calls", "liked"]
+    rows = [
+        [1, "user", "hi", *["NULL"] * 5],
+        [1, "agent", "Up", np.array(["Up", "Coco"]), np.arange(2.0), *["nan"] * 3],
+    ]
+    corpus = read_corpus(write(tmp_path, "a.csv", delimited([header, *rows])))
+    assert (corpus.catalog.names, corpus.entity_ids.tolist(), corpus.users) == (["Up", "Coco"], [0, 1], [None])
+    for ids in ("1,001", "1 2"):
+        with pytest.raises(InputError, match=f"line 2: '{ids}' may be one item id or several"):
+            read_corpus(write(tmp_path, "a.csv", delimited([header, [1, "user", "hi", "", ids]])))
 
 
 def test_ids():

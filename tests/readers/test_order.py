@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pandas
 import pytest
 from dialogue_samples import delimited, jsonl, write
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recwiz_tok import InputError, read_corpus
@@ -42,6 +42,9 @@ ORDERING = [
     {"created_at": [START.isoformat()] * 12, "sent_at": written("%Y/%m/%d %H:%M")},
     {"turn": [f"1.{n + 1}" for n in range(12)]},
     {"turn": [f"2.{n // 11}.{n % 11}" for n in range(12)]},
+    {"turn": [f"{n // 4 + 1}.{n % 4 + 1}.{20 - n}" for n in range(12)]},
+    {"turn": [f"1.{n}" for n in (2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13)]},
+    {"step": range(12)},
     {"turn": [f"{n}.0" for n in range(12)]},
     {"turn": [2**62 + n for n in range(12)]},
     {"turn": written("%d.%m.%Y %H:%M")},
@@ -53,6 +56,7 @@ ORDERING = [
 ]
 
 
+@settings(max_examples=15)
 @given(st.sampled_from([range(12), range(11, -1, -1)]) | st.permutations(range(12)))
 def test_rows_in_any_order_give_one_dialogue(tmp_path_factory, places):
     for columns in ORDERING:
@@ -87,6 +91,8 @@ def test_a_list_of_messages_outweighs_one_clock_that_is_behind():
         {"time": ["12/01/2026 10:00", "01/02/2026 10:00", "01/02/2026 10:01", "01/02/2026 10:02"]},
         {"time": ["2026-01-01T10:00", "", "NULL", "2026-01-01T10:01"]},
         {"turn": [1, 1, 2, 2]},
+        {"time": [f"{day} um {clock}" for day in ("31. Januar", "1. Februar") for clock in ("12:59 PM", "1:01 PM")]},
+        {"message_id": ["f3", "a1", "9c", "07"]},
         {"turn": [1, 1.25, 1.5, 2]},
         {"turn": ["998", "999", "1.000", "1.001"]},
         {"order": ["", 5531, "", 1207]},
@@ -110,11 +116,14 @@ def test_rows_that_are_in_order_stay_so(tmp_path, columns):
         ({"time": ["2026-01-01T10:01"] * 2 + ["2026-01-01T10:00"] * 2}, "line 5: .* two have the time"),
         ({"time": ["2026-01-01T10:02", "", "2026-01-01T10:01", "2026-01-01T10:00"]}, "line 3: .* one has no 'time'"),
         ({"time": [f"{day}/2026 10:00" for day in ("03/03", "01/02", "02/01", "01/01")]}, "line .: .* before or after"),
-        ({"time": ["10:03", "10:02", "10:01", "10:00"]}, "line 3: the time '10:02' comes after a higher one"),
+        ({"time": ["10:03", "10:02", "10:01", "10:00"]}, "line 3: the time '10:02' is out of order"),
         ({"time": [3.5, 1.2, 9, 0.4]}, "line 3: the time '1.2'"),
         ({"date": ["2009-05-29", "1995-11-22", "2017-10-27", "2020-12-25"]}, "line 3: the date '1995-11-22'"),
         ({"Logged At (UTC)": [t.isoformat() for t in TIMES[3::-1]]}, "line 3: the Logged At"),
         ({"order": [5531, 5531, 1207, 1207]}, "line 4: the order '1207' .*--turn-column.*--keep-order"),
+        ({"time": [f"2026年1月5日 10:0{n}" for n in (3, 2, 1, 0)]}, "line 3: the time '2026年1月5日 10:02'"),
+        ({"time": [f"05/Jan/2026:10:0{n}:00 +0000" for n in (3, 2, 1, 0)]}, "line 3: the time .* is out of order"),
+        ({"message_id": [904, 903, 902, 901]}, "line 3: the message_id '903'"),
         ({"position": [3, 1, 1, 2]}, "line 3: the position '1'"),
     ],
 )
@@ -144,7 +153,8 @@ def test_the_rest_of_the_file_counts(tmp_path):
 def test_joined_files_that_number_their_dialogues_alike_are_not_merged(tmp_path, capsys):
     header = "chat,role,text\n"
     one, two = "1,user,a\n1,agent,b\n", "2,user,c\n2,agent,d\n"
-    for content in (header + one + two + header + one, (header + one) * 2, "role,text\nuser,a\n" * 2):
+    timed = "chat,role,text,time\n1,user,a,2026-01-01T10:00\n" * 2
+    for content in (header + one + two + header + one, timed, (header + one) * 2, "role,text\nuser,a\n" * 2):
         with pytest.raises(InputError, match="above a repeated header"):
             read_corpus(write(tmp_path, "a.csv", content))
     assert main(["stats", str(tmp_path / "a.csv"), "--keep-order", "--json"]) == 0

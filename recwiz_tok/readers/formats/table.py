@@ -27,7 +27,7 @@ from recwiz_tok.readers.row_groups import RowGroups
 _ROWS = msgspec.json.Decoder(list[tuple[int, list[Any], str | None]])
 _NEEDED = {"role": "the speaker", "text": "the text", "dialogue": "the dialogue's id"}
 LABEL_JOBS = ("items", "entities", "item_ids")
-_NUMBERS_IN_A_ROW = re.compile(r"\d+(, ?\d+)+")
+_NUMBERS_IN_A_ROW = re.compile(r"\d++(?:[, ]++\d++)++")
 # These columns describe the dialogue, and each turn keeps its own cells of them too.
 _FACTS = ("user", "time")
 _LOG_COLUMNS = {plain_name(key): key for key in ("tool_calls", "tool_call_id", "reasoning_content")}
@@ -51,7 +51,7 @@ def table_layout(source: object, table: Table, options: ReadOptions) -> FileLayo
 def dialogue_records(source: object, table: Table, options: ReadOptions) -> tuple[FileLayout, Iterator[Record]]:
     """Each dialogue's rows as one record, in order of first row."""
     layout, groups = table_layout(source, table, options), RowGroups(source, table)
-    if table.joins and not (options.keep_order or layout.order.turn or layout.order.times):
+    if table.joins and not (options.keep_order or layout.order.turn):
         groups.check_joins()
     return fitted(layout, groups.speakers, (record for _, record, _ in groups)), iter(groups)
 
@@ -121,8 +121,10 @@ def row_labels(text: str, item_cell: Any, entity_cell: Any, id_cell: Any) -> lis
     """From a row's cells in `LABEL_JOBS`: each entity, and the words to look for."""
     items, entities, ids = ([] if cell is None else cell_list(cell, text) for cell in (item_cell, entity_cell, id_cell))
     labels, ids = labels_of(items, entities), list(map(cell_id, ids))
-    for key in filter(_NUMBERS_IN_A_ROW.fullmatch, ids):
-        raise InputError(f"the item id {key[:40]!r} may be one number or several; separate ids with ';'")
+    if isinstance(id_cell, str) and _NUMBERS_IN_A_ROW.fullmatch(id_cell):
+        raise InputError(
+            f"{id_cell[:40]!r} may be one item id or several; separate ids with ';', or write a list of JSON strings"
+        )
     if items and len(ids) == len(items):
         labels[: len(ids)] = [(e._replace(id=key), words) for (e, words), key in zip(labels, ids, strict=False)]
     elif items and ids:
