@@ -19,7 +19,6 @@ from recwiz_tok.readers.discover import PathLike, find_sources
 from recwiz_tok.readers.draft import Draft, bind_all, derive_catalog
 from recwiz_tok.readers.formats.tagged import is_tagged
 from recwiz_tok.readers.options import ReadOptions
-from recwiz_tok.readers.whole_tables import file_draft, frame_draft
 
 
 def read_corpus(
@@ -95,6 +94,8 @@ def _drafts(source: Any, options: ReadOptions) -> list[Draft]:
         found = find_sources(source, options)
         drafts = [draft for path in found.files for draft in _file_drafts(path, options)]
         return [*drafts, Draft(replace(Corpus.from_dialogues([]), notes=found.notes), [])] if found.notes else drafts
+    from recwiz_tok.readers.whole_tables import frame_draft
+
     if draft := frame_draft(source, options):
         return [draft]
     name = f"the {type(source).__name__}"
@@ -104,7 +105,11 @@ def _drafts(source: Any, options: ReadOptions) -> list[Draft]:
 
 def _file_drafts(path: Path, options: ReadOptions) -> list[Draft]:
     opened = open_file(path, options)
-    if isinstance(opened, Table) and (draft := file_draft(path, opened, options)):
-        return [draft]
+    if isinstance(opened, Table):
+        # Imported here, like Arrow itself, to keep the commands' start-up short.
+        from recwiz_tok.readers.whole_tables import file_draft
+
+        if draft := file_draft(path, opened, options):
+            return [draft]
     blocks = file_blocks(path, records_of(path, opened, options), options, BLOCK_BYTES)
     return [draft for block in blocks for draft in block.drafts()]

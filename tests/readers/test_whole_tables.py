@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from recwiz_tok import InputError, read_corpus
 from recwiz_tok.files import whole_columns
-from recwiz_tok.readers import read, whole_tables
+from recwiz_tok.readers import whole_tables
 
 
 def mostly(usual, *odd):
@@ -64,7 +64,7 @@ def by_columns(source, **options):
         patch.setattr(whole_tables, "read_columns", lambda *a, **k: drafts.append(read_columns(*a, **k)) or drafts[0])
         got = outcome(source, options)
         for name in ("file_draft", "frame_draft"):
-            patch.setattr(read, name, lambda *_: None)
+            patch.setattr(whole_tables, name, lambda *_: None)
         assert got == outcome(source, options)
     return any(drafts)
 

@@ -6,7 +6,7 @@ This does plain speech only. A dialogue with anything more goes to `table`, whic
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,14 +34,15 @@ _SURELY_SMALL = limits.MAX_RECORD_BYTES // 8
 _RECORDS_AT_ONCE = 200
 
 
-class _Dialogues:
+class _Dialogues(NamedTuple):
     """A table's columns with each dialogue's rows together. `offsets` are the dialogues' first rows."""
 
-    def __init__(self, columns: Sequence[Any], offsets: Array, ids: list[str]) -> None:
-        self.columns, self.offsets, self.ids = columns, offsets, ids
+    columns: Sequence[Any]
+    offsets: Array
+    ids: list[str]
 
     def with_rows(self, rows: Array) -> "_Dialogues":
-        return _Dialogues([taken(column, rows) for column in self.columns], self.offsets, self.ids)
+        return self._replace(columns=[taken(column, rows) for column in self.columns])
 
     def only(self, numbers: Array) -> "_Dialogues":
         sizes = np.diff(self.offsets)[numbers]
@@ -73,7 +74,7 @@ def read_columns(
     """
     import pyarrow.compute as pc
 
-    columns, text_at = list(columns), layout.keys["text"]
+    text_at = layout.keys["text"]
     if "dialogue" not in layout.keys or isinstance(columns[text_at], list) or not len(columns[text_at]):
         return None
     if (dialogues := _grouped(columns, layout)) is None:
@@ -92,7 +93,7 @@ def read_columns(
     plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
     records = list(dialogues.records(others, keeps_blank_rows))
     # The text and the speakers have been read, and go along as two more columns.
-    speech = _Dialogues([*dialogues.columns, texts, arrow_numbers(kinds)], dialogues.offsets, dialogues.ids)
+    speech = dialogues._replace(columns=[*dialogues.columns, texts, arrow_numbers(kinds)])
     draft = _read_speech(_in_order(speech.only(plain) if records else speech, layout), layout)
     if not records:
         return draft
@@ -109,13 +110,12 @@ def _grouped(columns: Sequence[Any], layout: FileLayout) -> _Dialogues | None:
     if ids != written:
         ids, numbers = distinct(ids)
         number_of_row = numbers[number_of_row]
-    # Such a column may number the rows.
-    if (
-        plain_name(layout.header[layout.keys["dialogue"]]) == "id"
-        and np.bincount(number_of_row)[list(map(bool, ids))].max(initial=0) < 2
-    ):
+    sizes = np.bincount(number_of_row)
+    # A column called "id" that never repeats numbers the rows, which `table` refuses.
+    repeats = any(key and size > 1 for key, size in zip(ids, sizes.tolist(), strict=True))
+    if not repeats and plain_name(layout.header[layout.keys["dialogue"]]) == "id":
         return None
-    dialogues = _Dialogues(columns, offsets_of(np.bincount(number_of_row)), ids)
+    dialogues = _Dialogues(columns, offsets_of(sizes), ids)
     is_scattered = (number_of_row[1:] < number_of_row[:-1]).any()
     return dialogues.with_rows(np.argsort(number_of_row, kind="stable")) if is_scattered else dialogues
 
