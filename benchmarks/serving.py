@@ -134,13 +134,13 @@ def grammars(table: Table, names: list[str]) -> None:
 
 
 def sizes() -> None:
-    for count in (1000, 3000, 10_000, 20_000, 30_000, 50_000, 100_000):
+    for count in (1000, 3000, 10_000, 20_000, 30_000, 50_000, 100_000, 200_000):
         names = titles(count)
         gbnf, answers = rw.grammar(tokenizer_of(names)), some_answers(names)
         print(
             f"{count:7,} titles, {len(gbnf):9,} characters: llguidance {llguidance_accepts(gbnf, answers)}"
             f" (as a flat list {llguidance_accepts(flat_grammar(names), answers)}),"
-            f" xgrammar {xgrammar_accepts(gbnf, answers)}",
+            f" xgrammar {xgrammar_accepts(gbnf, answers) if count <= 100_000 else 'not tried'}",
             flush=True,
         )
 
