@@ -18,7 +18,7 @@ class DerivedCatalog(Catalog):
     """The catalogue of some entities. It depends on the set alone, and keeps it so that sets can be merged."""
 
     def __init__(self, entities: Iterable[Entity]) -> None:
-        self._entities = frozenset(entity for entity in entities if entity.source != IN_TEXT)
+        self._entities = frozenset(e._replace(details=()) if e.details else e for e in entities if e.source != IN_TEXT)
 
     def __getattr__(self, name: str) -> Any:
         # A first pass only ships and merges the sets, so the tables are built when first asked for.
@@ -57,6 +57,8 @@ def _catalog_arguments(entities: Collection[Entity]) -> dict[str, Any]:
         keyed = set(keys.values())
         numbers = {entity.number for entity in entities if entity.source == MENTION and entity.number is not None}
         keys |= {str(number): number for number in sorted(numbers - keyed) if str(number) not in keys}
+    elif all(entity.number is None for entity in entities):
+        keys |= arguments["outside_ids"]["redial"]
     return arguments
 
 

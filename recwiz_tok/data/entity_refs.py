@@ -29,6 +29,8 @@ class Entity(NamedTuple):
     source: int = MENTION
     # What the file itself calls a key, as under `sku`.
     key: str = ""
+    # The other values of an object in a tool's result, which may tell namesakes apart.
+    details: tuple[str, ...] = ()
 
     @classmethod
     def named(cls, label: str, item: bool = True) -> Entity:
@@ -103,6 +105,8 @@ def _by_name(entity: Entity, catalog: Catalog) -> int | None:
     if found is not None or (entity.id and not name):
         return found
     found = catalog.id_of_label(name)
+    if found is None and entity.details:
+        found = _best_described(catalog.ids_named(name), entity.details, catalog)
     if found is None and redial_id:
         found = next(map(catalog.id_of, redial_aliases(name)), None)
     # A URI that a table of URIs lacks is another page, however like its title is.
@@ -110,6 +114,13 @@ def _by_name(entity: Entity, catalog: Catalog) -> int | None:
     if found is None and may_join and not catalog.ids_named(name):
         found = TitleIndex.find_in(catalog, name)
     return found
+
+
+def _best_described(ids: list[int], details: tuple[str, ...], catalog: Catalog) -> int | None:
+    """The one of these entities that has the most of the details among its attributes, if one has."""
+    said = {detail.casefold() for detail in details}
+    fits = [sum(str(value).casefold() in said for value in catalog.attributes(i).values() if value) for i in ids]
+    return ids[fits.index(best)] if (best := max(fits, default=0)) and fits.count(best) == 1 else None
 
 
 def _if_it_has_no_key(entity_id: int | None, catalog: Catalog) -> int | None:

@@ -74,7 +74,11 @@ def _item(entry: Any, *, in_result: bool = False) -> Entity | None:
         # As in a mention, which is how `write_corpus` writes it.
         return Entity(str(values["entity"]), str(values.get("id", key)), key=str(values.get("key", "")))
     names = [name for name in _ITEM_NAMES if name in values] or [n for n in values if n.endswith(("name", "title"))]
-    return Entity(str(values[names[0]]) if names else "", key, source=FEEDBACK) if key or names else None
+    if not key:
+        return (
+            Entity(str(values[names[0]]), source=FEEDBACK, details=tuple(map(str, values.values()))) if names else None
+        )
+    return Entity(str(values[names[0]]) if names else "", key, source=FEEDBACK)
 
 
 def items_in_result(content: Any) -> Iterator[Entity]:

@@ -246,3 +246,23 @@ def test_unknown_people_and_genres_do_not_stop_a_catalogue_of_items():
     said = {"role": "assistant", "content": "Up", "items": ["Up"], "entities": ["Pixar", "Comedy"]}
     corpus = rw.read_corpus([{"messages": [said]}] * 60, catalog=Catalog(["Up"]))
     assert (corpus.num_mentions, corpus.unknown.total()) == (60, 120)
+
+
+def test_a_results_other_values_tell_namesakes_apart(table):
+    catalog = table("sku,name,city,cuisine\nA,Roma,Davis,Pizza\nB,Roma,Napa,Pizza\n")
+    results = [
+        {"name": "Roma", "city": "napa", "cuisine": "Pizza"},
+        {"name": "Roma", "city": "Reno", "cuisine": "Pizza"},
+    ]
+    said = [
+        {"role": "user", "content": "hi"},
+        {"role": "tool", "content": results},
+        {"role": "assistant", "content": "x"},
+    ]
+    corpus = rw.read_corpus([said], catalog=catalog)
+    assert corpus[0].turns[1].shown == (1,) and corpus.notes.total() == 1
+
+
+def test_redials_numbers_are_the_keys_of_a_derived_catalogue():
+    catalog = rw.read_corpus(rw.sample_folder() / "dialogues.jsonl").catalog
+    assert catalog.name(catalog.id_of_key(1001)) == "Up (2009)"

@@ -33,7 +33,7 @@ def examples(source):
     tok = rw.BaseTokenizer.from_recipe("chat-messages", catalog=CATALOG, items="text")
     ids = rw.BaseTokenizer(catalog=CATALOG).prepare(source, examples="respond", one_row_per_target=False)
     return [
-        ([m["content"] for m in row["messages"]], row["completion"][0]["content"], sorted(set(own["entities"])))
+        ([m["content"] for m in row["prompt"]], row["completion"][0]["content"], sorted(set(own["entities"])))
         for row, own in zip(tok.prepare(source, examples="respond"), ids, strict=True)
     ]
 
