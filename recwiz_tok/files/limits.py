@@ -9,3 +9,5 @@ MAX_DOCUMENT_BYTES = 2**30
 MAX_COMPRESSION_RATIO = 200
 # Labels without a position on one message; each is searched for in its text.
 MAX_LABELS = 1_000
+# Different keys in a stream of JSON rows; each row gets a cell for every one.
+MAX_COLUMNS = 1_000

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recwiz_tok.errors import InputError
+from recwiz_tok.files import limits
 from recwiz_tok.files.cells import Wanted, find_columns, plain_name
 from recwiz_tok.files.delimited import TableRow, delimited_rows
 from recwiz_tok.files.header import find_header, looks_like_data, texts_in
@@ -201,23 +202,35 @@ def _workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     return _below_header(path, rows(sheet), wanted, "row", lambda: 0.0)
 
 
-def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: str, optional: Iterable[str]) -> Table:
-    """Numbered dictionaries as a table. A record that could not be decoded is given as its error.
+def table_of_records(records: Iterable[tuple[int, Any]], wanted: Wanted, unit: str, keys: Iterable[str]) -> Table:
+    """Numbered dictionaries as a table, with a column for each key. An undecodable record is given as its error.
 
-    The header comes from the first records, and from the `optional` keys, which may first appear far down.
+    With no `keys`, all of the records are read first. With the keys that the first ones have, the rest are read as a
+    stream: then a new key makes the header longer, and the rows before it are short.
     """
-    records = iter(records)
-    head = list(islice(records, 1_000))
-    header = list(dict.fromkeys(key for _, record in head if isinstance(record, dict) for key in record))
-    columns = find_columns(header, wanted)
-    header += [key for key in optional if key not in columns and plain_name(key) in wanted[key]]
+    if not (header := list(keys)):
+        records = list(records)
+        header = keys_of(record for _, record in records)
+    columns, known = find_columns(header, wanted), set(header)
 
     def rows() -> Iterator[TableRow]:
-        for number, record in chain(head, records):
-            if isinstance(record, dict):
-                yield number, list(map(record.get, header)), None
-            else:
+        for number, record in records:
+            if not isinstance(record, dict):
                 problem = str(record) if isinstance(record, InputError) else "the record is not an object"
                 yield number, [None] * len(header), problem
+                continue
+            if not known.issuperset(record):
+                new = [key for key in record if key not in known]
+                if len(header) + len(new) > limits.MAX_COLUMNS:
+                    yield number, [None] * len(header), f"the records have over {limits.MAX_COLUMNS:,} different keys"
+                    continue
+                header.extend(new)
+                known.update(new)
+                columns.update(find_columns(header, wanted) | columns)
+            yield number, list(map(record.get, header)), None
 
-    return Table(header, find_columns(header, wanted), rows(), unit, lambda: 0.0)
+    return Table(header, columns, rows(), unit, lambda: 0.0)
+
+
+def keys_of(records: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(key for record in records if isinstance(record, dict) for key in record))

@@ -24,7 +24,7 @@ from recwiz_tok.files.json_values import (
     parse_json,
     to_json,
 )
-from recwiz_tok.files.tables import Table, binary_kind, open_table, table_of_records
+from recwiz_tok.files.tables import Table, binary_kind, keys_of, open_table, table_of_records
 from recwiz_tok.files.text import Lines, iter_chunks, read_document, read_head, suffix_of
 from recwiz_tok.files.written_lists import printed_records, written_list
 from recwiz_tok.readers.formats import inspired, tagged
@@ -35,6 +35,8 @@ from recwiz_tok.readers.recognise import recognise
 from recwiz_tok.readers.registry import FORMATS, own_format
 
 _SAMPLES = 50
+# Of JSON rows, this many must show the columns that are needed.
+_HEADER_RECORDS = 1_000
 _SAMPLE_BYTES = 2**20
 
 
@@ -194,9 +196,9 @@ def _json_records(
     found = find_columns(objects[0], options.columns) if objects else {}
     if options.format not in (None, "table", "inspired") or not found.keys() & {"role", "text"}:
         raise _unrecognised(source, options)
-    table = table_of_records(
-        ((number, _decoded(record)) for number, record, _ in records), options.columns, unit, ("items", "entities")
-    )
+    decoded = ((number, _decoded(record)) for number, record, _ in records)
+    first = list(islice(decoded, _HEADER_RECORDS))
+    table = table_of_records(chain(first, decoded), options.columns, unit, keys_of(record for _, record in first))
     return _message_rows(source, table, options)
 
 

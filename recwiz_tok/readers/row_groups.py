@@ -48,11 +48,8 @@ class RowGroups:
     def _runs(self) -> Iterator[tuple[str, int, int, bytes]]:
         """Consecutive rows of one dialogue. The parts of a table are what lies between its headers."""
         table, speakers = self._table, self.speakers
-        key_column, role_column, text_column = (
-            table.columns.get("dialogue"),
-            table.columns["role"],
-            table.columns["text"],
-        )
+        key_column = table.columns.get("dialogue")
+        role_column, text_column = table.columns["role"], table.columns["text"]
         key, opening_key, part, joins, first, size = "", None, 0, 0, 0, 0
         run: list[bytes] = []
         for number, cells, problem in table.rows:

@@ -5,11 +5,11 @@ import csv
 import numpy as np
 import pandas
 import pytest
-from dialogue_samples import delimited, write
+from dialogue_samples import delimited, jsonl, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recwiz_tok import InputError, read_corpus
+from recwiz_tok import Catalog, InputError, read_corpus
 from recwiz_tok.files.cells import cell_id, cell_list, plain_name
 from recwiz_tok.files.tables import open_table
 
@@ -168,3 +168,14 @@ def test_the_header_of_a_joined_file_is_never_data(tmp_path):
     assert rows_of(tmp_path, "a.csv", "id,title\n1,Up\n\ufeffID,Title\n2,Title\n") == [["1", "Up"], ["2", "Title"]]
     with pytest.raises(InputError, match="line 3: the header comes again"):
         rows_of(tmp_path, "a.csv", "id,title\n1,Up\ntitle,id\nCoco,2\n")
+
+
+def test_a_key_that_first_comes_far_down_is_kept(tmp_path):
+    rows = [{"chat": n % 1100, "role": "user", "text": "hi"} for n in range(1100)]
+    rows += [{"chat": 0, "role": "agent", "text": "Up", "movie": "Up", "mood": "glad"}]
+    corpus = read_corpus(write(tmp_path, "a.jsonl", jsonl(*rows)))
+    assert (len(corpus), corpus.catalog.names, corpus[0].turns[1].info) == (1100, ["Up"], {"mood": ["glad"]})
+    films = [{"title": f"Film {n}"} for n in range(1100)] + [{"title": "Up", "aliases": ["Oben"]}]
+    assert Catalog.from_file(write(tmp_path, "films.jsonl", jsonl(*films))).id_of("Oben") == 1100
+    with pytest.raises(InputError, match="over 1,000 different keys"):
+        read_corpus(rows + [rows[0] | {f"key {n}": 1} for n in range(1000)])

@@ -50,7 +50,9 @@ def table_layout(source: object, table: Table, options: ReadOptions) -> FileLayo
 
 def dialogue_records(source: object, table: Table, options: ReadOptions) -> tuple[FileLayout, Iterator[Record]]:
     """Each dialogue's rows as one record, in order of first row."""
-    layout, groups = table_layout(source, table, options), RowGroups(source, table)
+    check_columns(source, table, options)
+    # JSON rows have shown all their keys only once they have been read.
+    groups, layout = RowGroups(source, table), table_layout(source, table, options)
     if table.joins and not (options.keep_order or layout.order.turn):
         groups.check_joins()
     return fitted(layout, groups.speakers, (record for _, record, _ in groups)), iter(groups)
@@ -62,9 +64,17 @@ def fitted(layout: FileLayout, speakers: Iterable[str], records: Iterable[bytes]
     roles = {options.roles.get(speaker.strip().casefold()) for speaker in speakers}
     if "assistant" not in roles and "system" in roles:
         options = replace(options, assistant_roles=(*options.assistant_roles, "system"))
-    dialogues = (_spoken(_ROWS.decode(record), layout) for record in records)
+    dialogues = (_spoken(_rows_in(record, layout), layout) for record in records)
     order = layout.order.fitted(_order_cells(rows, layout) for rows in dialogues if rows)
     return replace(layout, options=options, order=order)
+
+
+def _rows_in(record: bytes, layout: FileLayout) -> list[tuple[int, list[Any], str | None]]:
+    rows, width = _ROWS.decode(record), len(layout.header)
+    # JSON rows are short if they came before some key was first used.
+    for _, cells, _ in rows if rows and len(rows[0][1]) < width else ():
+        cells += [None] * (width - len(cells))
+    return rows
 
 
 def _spoken(rows: Sequence[TableRow], layout: FileLayout) -> list[TableRow]:
@@ -80,7 +90,8 @@ def _order_cells(rows: Sequence[TableRow], layout: FileLayout) -> OrderCells:
 def read_rows(records: Sequence[bytes], layout: FileLayout, say: Callable[..., dict[str, Any] | None]) -> Draft:
     """`say(builder, cells)` adds a row's message, and returns what the row knows about the whole dialogue."""
     builder, key_column, is_ordered = DraftBuilder(layout.options), layout.keys.get("dialogue"), layout.order.columns
-    for written in map(_ROWS.decode, records):
+    for record in records:
+        written = _rows_in(record, layout)
         for line, _, problem in written:
             if problem:
                 raise RowError(problem, line)
