@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.text_columns import as_list, compact, take
+from recwiz_tok.data.text_columns import compact, taken_from_all
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.arrow_columns import listed
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.ragged import Array
 
@@ -55,7 +56,7 @@ class Attributes:
         return column
 
     def column(self, name: str) -> list[Any]:
-        return as_list(self.stored(name))
+        return listed(self.stored(name))
 
     def row(self, row: int) -> dict[str, Any]:
         columns = {name: self.stored(name) for name in self._columns}
@@ -63,7 +64,7 @@ class Attributes:
 
     def as_json(self) -> dict[str, msgspec.Raw]:
         return {
-            name: column if isinstance(column, msgspec.Raw) else msgspec.Raw(to_json(as_list(column)))
+            name: column if isinstance(column, msgspec.Raw) else msgspec.Raw(to_json(listed(column)))
             for name, column in self._columns.items()
         }
 
@@ -84,7 +85,7 @@ class Attributes:
                 if name in table.names:
                     parts.append(table.stored(name))
                     places, start = np.where(picks < 0, places, picks + start), start + len(table)
-            columns[name] = take(parts, places)
+            columns[name] = taken_from_all(parts, places)
         return Attributes(columns, len(rows))
 
 

@@ -1,19 +1,17 @@
-"""A table's columns as the arguments of `Catalog`."""
+"""The columns that a catalogue's table may have, and how each one's cells are read."""
 
 import math
 import re
 from collections.abc import Callable, Sequence
-from itertools import compress, count
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from recwiz_tok.data.attributes import Attributes
-from recwiz_tok.data.keys import LARGE_NUMBER, OWN_IDS
-from recwiz_tok.data.names import dbpedia, one_spaced, redial_aliases
-from recwiz_tok.data.text_columns import as_list, compact, has_repeats
+from recwiz_tok.data.names import one_spaced
+from recwiz_tok.data.text_columns import compact
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.arrow_columns import listed
 from recwiz_tok.files.cells import cell_id, cell_list, cell_text, is_missing, plain_name
 from recwiz_tok.files.json_values import to_json
 from recwiz_tok.files.whole_columns import filled
@@ -21,7 +19,7 @@ from recwiz_tok.ragged import Array
 
 T = TypeVar("T")
 
-_OUTSIDE = {
+OUTSIDE_COLUMNS = {
     "redial": ("redial", "redialid"),
     "movielens": ("movielens", "movielensid"),
     "imdb": ("imdbid", "tconst", "imdb"),
@@ -42,14 +40,11 @@ CATALOG_COLUMNS = {
     "aliases": ("aliases", "alias", "aka", "synonyms", "othernames", "alternativetitles", "alttitles"),
     "popularity": ("popularity", "nbmentions", "mentions", "count", "frequency", "numvotes", "votecount", "votes"),
     "is_item": ("isitem", "recommendable"),
-    **_OUTSIDE,
+    **OUTSIDE_COLUMNS,
 }
-# With no `id` or `sku`, these are the keys if each row has its own.
-_STAND_IN_KEYS = ("isbn", "asin", "barcode")
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
 # A number that can only be read with a decimal comma, such as 3,5 or 1.200.000.
 _CONTINENTAL = re.compile(r"[\d.]+,(\d\d?|\d{4,})|[\d.]+\.\d{3},\d+|\d+(\.\d{3}){2,}")
-_WHOLE_NUMBERS = re.compile("(?:[0-9]{1,18}+ )*+")
 _PLAIN_ID = re.compile(r"[\w\-\n]*", re.ASCII)
 
 
@@ -59,17 +54,6 @@ class RowFault(InputError):
     def __init__(self, row: int, cause: object) -> None:
         super().__init__(str(cause))
         self.row = row
-
-
-class Cells(NamedTuple):
-    """`jobs` gives the places of the columns that `CATALOG_COLUMNS` names. Each column is a list or an Arrow array."""
-
-    header: list[str]
-    jobs: dict[str, int]
-    columns: Sequence[Any]
-
-    def of(self, job: str) -> list[Any]:
-        return as_list(self.columns[self.jobs[job]])
 
 
 def _each(read: Callable[[Any], T], cells: list[Any]) -> list[T]:
@@ -97,7 +81,7 @@ def _names(cells: list[Any]) -> list[str]:
 
 
 def _ids(column: Any) -> list[str]:
-    cells = column if isinstance(column, list) else as_list(filled(column).fill_null(""))
+    cells = column if isinstance(column, list) else listed(filled(column).fill_null(""))
     is_plain = not isinstance(column, list) and _PLAIN_ID.fullmatch("\n".join(cells))
     return cells if is_plain else _each(cell_id, cells)
 
@@ -131,175 +115,59 @@ def _is_item(cell: Any) -> bool:
     return text in _YES
 
 
-def _public_source(header: list[str]) -> str | None:
-    names = set(map(plain_name, header))
-    if {"movieid", "moviename", "nbmentions"} <= names:
-        return "redial"
-    return "movielens" if names == {"movieid", "title", "genres"} else None
+class Cells(NamedTuple):
+    """`jobs` gives the places of the columns that `CATALOG_COLUMNS` names. Each column is a list or an Arrow array."""
 
+    header: list[str]
+    jobs: dict[str, int]
+    columns: Sequence[Any]
 
-def _attributes(cells: Cells) -> dict[str, Any]:
-    attributes: dict[str, Any] = {}
-    for place, (name, column) in enumerate(zip(cells.header, cells.columns, strict=True)):
-        if place in cells.jobs.values():
-            continue
-        column = _attribute(column)
-        if not name or plain_name(name) == "unnamed0":
-            values = as_list(column)
-            # An empty margin, or the row numbers that a data frame writes.
-            if not any(values) or (place == 0 and all(str(value).isdecimal() for value in values)):
+    def _of(self, job: str) -> list[Any]:
+        return listed(self.columns[self.jobs[job]])
+
+    def heading(self, job: str) -> str:
+        return self.header[self.jobs[job]]
+
+    def names(self, *, as_written: bool) -> list[str]:
+        return _each(cell_text, self._of("name")) if as_written else _names(self._of("name"))
+
+    def ids(self) -> dict[str, list[str]]:
+        """Each column of ids, by its job. An empty cell is an empty string."""
+        return {job: _ids(self.columns[self.jobs[job]]) for job in ("id", "sku", *OUTSIDE_COLUMNS) if job in self.jobs}
+
+    def aliases(self) -> dict[int, list[str]]:
+        by_row = enumerate(_each(cell_list, self._of("aliases")) if "aliases" in self.jobs else ())
+        return {row: others for row, others in by_row if others}
+
+    def is_item(self) -> Array | None:
+        return np.array(_each(_is_item, self._of("is_item")), bool) if "is_item" in self.jobs else None
+
+    def popularity(self) -> Array | None:
+        return np.array(_popularity(self._of("popularity"))) if "popularity" in self.jobs else None
+
+    def public_source(self) -> str | None:
+        """The public data set whose table this is, if its header shows that."""
+        names = set(map(plain_name, self.header))
+        if {"movieid", "moviename", "nbmentions"} <= names:
+            return "redial"
+        return "movielens" if names == {"movieid", "title", "genres"} else None
+
+    def attributes(self) -> dict[str, Any]:
+        """Every column that has no job."""
+        attributes: dict[str, Any] = {}
+        for place, (name, cells) in enumerate(zip(self.header, self.columns, strict=True)):
+            if place in self.jobs.values():
                 continue
-        # RecBole writes a column's type after its name.
-        name = name.partition(":")[0] if plain_name(name) == plain_name(name.partition(":")[0]) else name
-        attributes[name if name and name not in attributes else f"{name or 'column'} {place + 1}"] = column
-    return attributes
+            column = _attribute(cells)
+            if (not name or plain_name(name) == "unnamed0") and _says_nothing(listed(column), place):
+                continue
+            # RecBole writes a column's type after its name.
+            untyped = name.partition(":")[0]
+            name = untyped if plain_name(name) == plain_name(untyped) else name
+            attributes[name if name and name not in attributes else f"{name or 'column'} {place + 1}"] = column
+        return attributes
 
 
-def _is_distinct(values: list[str]) -> bool:
-    return not has_repeats(list(filter(None, values)))
-
-
-def _first_rows(identities: Sequence[Any]) -> Array | None:
-    """For each row, the first that has its identity; None if each has its own."""
-    if not has_repeats(identities):
-        return None
-    first: dict[Any, int] = {}
-    return np.fromiter(map(first.setdefault, identities, count()), np.int64, len(identities))
-
-
-def _numbers(written: list[str]) -> Array | None:
-    """The ids as written, if they are distinct whole numbers that can index an embedding."""
-    if not _WHOLE_NUMBERS.fullmatch(text := f"{' '.join(written)} ") or text.count(" ") != len(written):
-        return None
-    numbers = np.fromstring(text, np.int64, sep=" ")
-    is_usable = numbers.max() < max(LARGE_NUMBER, 2 * len(numbers)) and np.diff(np.sort(numbers)).all()
-    return numbers if is_usable else None
-
-
-def table_arguments(cells: Cells, *, is_mapping: bool = False) -> dict[str, Any]:
-    """In a mapping such as `entity2id`, names stay as written, an id may have several, and small ids are not keys."""
-    jobs, source = cells.jobs, _public_source(cells.header)
-    names = _each(cell_text, cells.of("name")) if is_mapping else _names(cells.of("name"))
-    written = {job: _ids(cells.columns[jobs[job]]) for job in ("id", "sku", *_OUTSIDE) if job in jobs}
-    attributes = _attributes(cells)
-    own: str | None = next((job for job in ("id", "sku") if job in written), None)
-    if own and "" in written[own]:
-        raise RowFault(written[own].index(""), f"the {own} is empty")
-    # Variants of one product share its id, and each has a SKU.
-    if "sku" in written and "" not in written["sku"] and own == "id" and not _is_distinct(written["id"]):
-        attributes[cells.header[jobs["id"]]], own = written.pop("id"), "sku"
-    if source:
-        written[source] = written["id"]
-
-    aliases = dict(enumerate(_each(cell_list, cells.of("aliases")))) if "aliases" in jobs else {}
-    if source == "redial":
-        aliases = {row: [*aliases.get(row, ()), *redial_aliases(name)] for row, name in enumerate(names)}
-    if "dbpedia.org/" in "".join(names):
-        uris = written.setdefault("dbpedia", [""] * len(names))
-        for row, resource in enumerate(map(dbpedia, names)):
-            if resource:
-                aliases.setdefault(row, []).append(names[row])
-                names[row], uris[row] = resource
-    aliases = {row: others for row, others in aliases.items() if others}
-    columns = {
-        "items": _each(_is_item, cells.of("is_item")) if "is_item" in jobs else None,
-        "popularity": _popularity(cells.of("popularity")) if "popularity" in jobs else None,
-    }
-
-    first_rows = _first_rows(written[own] if own else _contents(names, written, attributes))
-    if first_rows is not None:
-        _check_repeats(first_rows, written.get(own or ""), names, attributes, aliases, is_mapping)
-        is_first = first_rows == np.arange(len(names))
-        place_of, keep = (np.cumsum(is_first) - 1)[first_rows].tolist(), is_first.tolist()
-        by_row, aliases = aliases, {}
-        for row in sorted(by_row):
-            aliases.setdefault(place_of[row], []).extend(by_row[row])
-        extra = {job: _outside(values, place_of) for job, values in written.items() if job != own}
-        names, written = list(compress(names, keep)), {job: list(compress(v, keep)) for job, v in written.items()}
-        attributes = {name: compact(list(compress(as_list(column), keep))) for name, column in attributes.items()}
-        columns = {name: values and list(compress(values, keep)) for name, values in columns.items()}
-
-    numbers = _numbers(written[own]) if own else None
-    if is_mapping and numbers is None:
-        _check_mapping_ids(written["id"])
-    ids = np.arange(len(names)) if numbers is None else numbers
-    key_job = None if is_mapping and numbers is not None else _key_job(written, own)
-    others = {job: values for job, values in written.items() if job != key_job or job in _OUTSIDE}
-    if is_mapping:
-        others.pop("id", None)
-    for job in others.keys() & jobs.keys():
-        # An outside id leads to one entity, so a column in which they repeat is kept whole too.
-        if not _is_distinct(others[job]):
-            attributes[cells.header[jobs[job]]] = compact([value or None for value in others[job]])
-    id_list = ids.tolist() if others or aliases else []
-    outside = {job: _outside(values, id_list) for job, values in others.items()}
-    if first_rows is not None:
-        for job in extra.keys() & outside.keys():
-            outside[job] = {key: id_list[place] for key, place in extra[job].items()}
-    is_vague = key_job == "id" and plain_name(cells.header[jobs["id"]]) not in (*CATALOG_COLUMNS["sku"], "productid")
-    return {
-        "names": names,
-        "ids": ids,
-        "keys": key_job and (written[key_job] if key_job == own else [key or None for key in written[key_job]]),
-        "key_name": OWN_IDS if is_vague else cells.header[jobs[key_job]] if key_job else "key",
-        "attributes": Attributes(attributes, len(names)),
-        "aliases": {id_list[place]: list(dict.fromkeys(others)) for place, others in aliases.items()},
-        "outside_ids": outside,
-        "items": None if columns["items"] is None else ids[np.array(columns["items"], bool)],
-        "popularity": columns["popularity"],
-    }
-
-
-def _key_job(written: dict[str, list[str]], own: str | None) -> str | None:
-    """Which column holds the keys."""
-    if own == "id" and "sku" in written and any(written["sku"]) and _is_distinct(written["sku"]):
-        return "sku"
-    stand_ins = (job for job in _STAND_IN_KEYS if job in written and any(written[job]) and _is_distinct(written[job]))
-    return own or next(stand_ins, None)
-
-
-def _outside(values: list[str], ids: Sequence[int]) -> dict[str, int]:
-    table = dict(zip(values, ids, strict=True))
-    if len(table) < len(values):
-        table.update(zip(reversed(values), reversed(ids), strict=True))
-    table.pop("", None)
-    return table
-
-
-def _contents(names: list[str], written: dict[str, list[str]], attributes: dict[str, Any]) -> Sequence[Any]:
-    """With no ids, rows are one entity only if they agree in everything."""
-    if not has_repeats(names):
-        return names
-    return list(map(to_json, zip(names, *written.values(), *map(as_list, attributes.values()), strict=True)))
-
-
-def _check_repeats(
-    first_rows: Array,
-    ids: list[str] | None,
-    names: list[str],
-    attributes: dict[str, Any],
-    aliases: dict[int, list[str]],
-    is_mapping: bool,
-) -> None:
-    """A repeated id must say the same again. In a mapping it may give another name, which this adds to `aliases`."""
-    columns = {name: as_list(column) for name, column in attributes.items()}
-    for row in np.flatnonzero(first_rows != np.arange(len(names))).tolist() if ids else ():
-        first, key = first_rows[row], ids and ids[row]
-        if names[row] != names[first]:
-            if not is_mapping:
-                raise RowFault(row, f"the id {key} is already that of {names[first]!r}; list aliases in a column")
-            aliases.setdefault(row, []).append(names[row])
-        for name, values in columns.items():
-            if values[row] != values[first]:
-                raise RowFault(
-                    row,
-                    f"the id {key} is given again with another {name!r}; "
-                    "give each variant an id of its own, or keep one row for each id",
-                )
-
-
-def _check_mapping_ids(written: list[str]) -> None:
-    """A mapping's ids are all numbers or all keys. A mixture is more likely a mistake."""
-    odd = [key for key in written if not key.isdecimal()]
-    if odd and len(odd) < len(written):
-        raise RowFault(written.index(odd[0]), f"entity ids must be whole numbers, 0 or more; {odd[0]!r} is not")
+def _says_nothing(values: list[Any], place: int) -> bool:
+    """Whether a column with no name is an empty margin, or the row numbers that a data frame writes."""
+    return not any(values) or (place == 0 and all(str(value).isdecimal() for value in values))

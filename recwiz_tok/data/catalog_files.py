@@ -1,13 +1,14 @@
 """The kinds of catalogue file, each as the arguments of `Catalog`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from recwiz_tok.data.catalog_columns import CATALOG_COLUMNS, Cells, RowFault, table_arguments
+from recwiz_tok.data.catalog_columns import CATALOG_COLUMNS, Cells, RowFault
+from recwiz_tok.data.catalog_rows import table_arguments
 from recwiz_tok.data.catalog_saved import saved_arguments
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.cells import missing_column, prefer
@@ -64,15 +65,10 @@ def _json_value(path: Path, document: bytes) -> Any:
     return [parse_json(line, f"{path}, entry {number}") for number, line in lines if line.strip()]
 
 
-def _json_records(value: Any) -> list[Any]:
+def _json_records(value: Any) -> Iterator[Any]:
     if isinstance(value, dict):
-        records = [{"id": key} | entry if isinstance(entry, dict) else entry for key, entry in value.items()]
-    else:
-        records = [{"name": entry} if isinstance(entry, str) else entry for entry in value]
-    if records and isinstance(records[0], dict):
-        # The header comes from the first records, and a key may first appear far down.
-        records[0] = {key: None for record in records if isinstance(record, dict) for key in record} | records[0]
-    return records
+        return ({"id": key} | entry if isinstance(entry, dict) else entry for key, entry in value.items())
+    return ({"name": entry} if isinstance(entry, str) else entry for entry in value)
 
 
 def _from_mapping(path: Path, table: dict[str, Any]) -> dict[str, Any]:

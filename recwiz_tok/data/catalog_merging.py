@@ -9,8 +9,9 @@ from recwiz_tok.data.attributes import Attributes
 from recwiz_tok.data.catalog_matching import KeyEvidence, Matcher
 from recwiz_tok.data.entity_table import EntityTable
 from recwiz_tok.data.keys import OWN_IDS, id_array, is_small_number
-from recwiz_tok.data.text_columns import differing, pick
+from recwiz_tok.data.text_columns import differing
 from recwiz_tok.errors import InputError
+from recwiz_tok.files.arrow_columns import taken
 from recwiz_tok.ragged import Array
 
 
@@ -136,10 +137,10 @@ class _Merge:
     def names(self) -> tuple[list[str], dict[int, list[str]], dict[int, str]]:
         """The names, the aliases, and by row the names that were replaced."""
         old, new = self._old, self._new
-        names = old.names + pick(new.names, self._added)
+        names = old.names + taken(new.names, self._added)
         changed = differing(old.names, new.names, self._new_rows[: len(old)])
         # Of an entity's two names, the one that it does not go by is an alias.
-        others = dict(zip(changed.tolist(), pick(new.names, self._new_rows[changed]), strict=True))
+        others = dict(zip(changed.tolist(), taken(new.names, self._new_rows[changed]), strict=True))
         for row in others if self._replaces else ():
             names[row], others[row] = others[row], names[row]
         more = [(row, [name]) for row, name in others.items()]
@@ -156,8 +157,8 @@ class _Merge:
         if new_keys is None:
             return old.keys and old.keys + more
         if old.keys and old.all_have_keys:
-            return old.keys + pick(new_keys, self._added)
-        ours, theirs = (old.keys or [None] * len(old)) + more, pick([*new_keys, None], self._new_rows)
+            return old.keys + taken(new_keys, self._added)
+        ours, theirs = (old.keys or [None] * len(old)) + more, taken([*new_keys, None], self._new_rows)
         return [own or other for own, other in zip(ours, theirs, strict=True)]
 
     def items(self) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from recwiz_tok.files.arrow_columns import listed, taken
 from recwiz_tok.ragged import Array
 
 # Below this, a list costs less than importing Arrow does.
@@ -26,18 +27,10 @@ def _in_arrow(column: Any) -> Any:
     return pyarrow.array(column, pyarrow.large_string()) if isinstance(column, list) else column
 
 
-def as_list(column: Any) -> list[Any]:
-    return column if isinstance(column, list) else column.to_numpy(zero_copy_only=False).tolist()
-
-
-def pick(values: list[Any], rows: Array) -> list[Any]:
-    return list(map(values.__getitem__, rows.tolist()))
-
-
-def take(parts: list[Any], places: Array) -> Any:
+def taken_from_all(parts: list[Any], places: Array) -> Any:
     """From the columns laid end to end. The place -1 gives None."""
     if any(isinstance(part, list) for part in parts):
-        return compact(pick([*(value for part in parts for value in as_list(part)), None], places))
+        return compact(taken([*(value for part in parts for value in listed(part)), None], places))
     import pyarrow
 
     return pyarrow.concat_arrays(parts).take(pyarrow.array(places, mask=places < 0))
@@ -65,9 +58,9 @@ def places_in(column: list[Any], values: list[Any]) -> Array:
 def differing(first: list[str], second: list[str], rows: Array) -> Array:
     """The places at which `first` differs from these rows of `second`. The row -1 differs from nothing."""
     if len(first) < _MANY_ROWS:
-        differs = np.fromiter(map(operator.ne, first, pick([*second, ""], rows)), bool, len(first))
+        differs = np.fromiter(map(operator.ne, first, taken([*second, ""], rows)), bool, len(first))
         return np.flatnonzero(differs & (rows >= 0))
     import pyarrow.compute
 
-    differs = pyarrow.compute.not_equal(_in_arrow(first), take([_in_arrow(second)], rows))
+    differs = pyarrow.compute.not_equal(_in_arrow(first), taken_from_all([_in_arrow(second)], rows))
     return np.flatnonzero(differs.fill_null(False).to_numpy(zero_copy_only=False))
