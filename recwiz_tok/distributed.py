@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from recwiz_tok.compat.ray import on_loopback_only
 from recwiz_tok.errors import InputError, RecwizError
-from recwiz_tok.pipeline.parallel import Results
 from recwiz_tok.prepared import Prepared
 from recwiz_tok.readers import Block, ReadOptions, read_corpus
 
@@ -109,7 +108,9 @@ class OnRay:
         # Ray Data logs each error with its traceback, and then raises it too.
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
-    def __call__(self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Results:
+    def __call__(
+        self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
+    ) -> Iterator[tuple[Any, Any]]:
         ray, remaining = self._ray, iter(tasks)
         reference = ray.put(function)
         size = min(_BLOCKS_A_CPU * max(int(ray.cluster_resources().get("CPU", 1)), 1), 128)

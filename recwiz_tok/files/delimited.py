@@ -65,7 +65,7 @@ def delimited_rows(lines: Lines, delimiter: str, width: int) -> Iterator[TableRo
             else:
                 return
         except csv.Error:
-            problem = None if optional else _NOT_CLOSED
+            problem = None if optional and not quotes_all else _NOT_CLOSED
         yield number, _split(taken[0], delimiter), problem
         # Quotes can be laid so that every line opens a cell that runs to the end. This keeps that linear.
         if (reread := reread + len(taken) - 1) > 10 * (number + len(taken)):

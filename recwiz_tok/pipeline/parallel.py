@@ -8,10 +8,9 @@ import sys
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, combinations, compress
@@ -32,16 +31,16 @@ from recwiz_tok.prepared.writer import Destination, StoreWriter
 from recwiz_tok.readers import Block, ReadOptions, iter_blocks, merge_catalogs
 
 Progress = Callable[[int], object]
-# Close it after use: a Ctrl-C that came while the garbage collector closed it would print a traceback.
-Results = Generator[tuple[Any, Any], None, None]
 
 
 class Mapper(Protocol):
-    def __call__(self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Results:
+    def __call__(
+        self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
+    ) -> Iterator[tuple[Any, Any]]:
         """Each task's key and result, in any order, holding few tasks at a time."""
 
 
-def in_this_process(function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Results:
+def in_this_process(function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Iterator[tuple[Any, Any]]:
     return ((key, function(block)) for key, block in tasks)
 
 
@@ -50,18 +49,9 @@ _is_working = _is_interrupted = False
 
 
 def _hold_interrupts(held: bool) -> None:
+    """A Ctrl-C waits while it is held. A new process inherits that, until it is ready for one."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK if held else signal.SIG_UNBLOCK, [signal.SIGINT])
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """A Ctrl-C waits until the end. A worker that starts meanwhile holds it too, until it is ready for one."""
-    _hold_interrupts(True)
-    try:
-        yield
-    finally:
-        _hold_interrupts(False)
 
 
 def _give_up_work(*_: object) -> None:
@@ -103,7 +93,9 @@ def _do(block: Block) -> Any:
 class InProcesses:
     workers: int
 
-    def __call__(self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]) -> Results:
+    def __call__(
+        self, function: Callable[[Block], Any], tasks: Iterable[tuple[Any, Block]]
+    ) -> Iterator[tuple[Any, Any]]:
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         pool = ProcessPoolExecutor(self.workers, context, _start_worker, (function,))
         running: dict[Future[Any], Any] = {}
@@ -115,8 +107,12 @@ class InProcesses:
 
         try:
             for key, block in tasks:
-                with _interrupts_held():
+                # This may start the workers.
+                _hold_interrupts(True)
+                try:
                     running[pool.submit(_do, block)] = key
+                finally:
+                    _hold_interrupts(False)
                 yield from collect(2 * self.workers)
             yield from collect(0)
         except BrokenProcessPool:
@@ -124,8 +120,7 @@ class InProcesses:
                 "a worker was killed, perhaps for lack of memory; run the command again to resume"
             ) from None
         finally:
-            with _interrupts_held():
-                pool.shutdown(cancel_futures=True)
+            pool.shutdown(cancel_futures=True)
 
 
 def _marks(corpus: Corpus) -> bytes:
@@ -179,14 +174,12 @@ class Inputs:
     def catalog(self, mapper: Mapper, progress: Progress) -> Catalog:
         """The entities of every split, in a pass of its own."""
 
-        def parts(results: Results) -> Iterator[Catalog]:
-            for size, part in results:
+        def parts() -> Iterator[Catalog]:
+            for size, part in mapper(Block.catalog, ((b.size, b) for split in self.splits for b in self.blocks(split))):
                 progress(size)
                 yield part
 
-        tasks = ((block.size, block) for split in self.splits for block in self.blocks(split))
-        with closing(mapper(Block.catalog, tasks)) as results:
-            return merge_catalogs(parts(results))
+        return merge_catalogs(parts())
 
 
 class WrittenStores(NamedTuple):

@@ -21,6 +21,8 @@ from recwiz_tok.readers.options import ReadOptions
 
 _SPEECH = ("role", "text", "messages")
 _SIDE_COLUMNS = {**CATALOG_COLUMNS, "relation": ("relation", "predicate", "relationid")}
+# Not "id", which may number the messages.
+_IDENTIFYING = ("name", "sku", "isbn", "asin", "barcode")
 _JSON_KEY = re.compile(r'"([^"\\]{1,40})"\s*:')
 _SPEAKER = re.compile(r"\s*([^\s:][^:]{0,20}):\s")
 _SENTENCE = re.compile(r"\s\S*[.?!]$|[。？！]$")
@@ -73,9 +75,10 @@ def _is_side_table(path: Path, options: ReadOptions) -> bool:
     if any(2 * sum(cell.casefold() in options.roles for cell in column) > len(column) for column in columns):
         return False
     if "text" in found or any(map(_is_prose, columns)):
-        # Prose beside names that seldom repeat describes them.
-        names = columns[table.columns["name"]] if "name" in found and columns else []
-        return 4 * len(set(names) - {""}) > 3 * len(names) and ("id" in found or "text" not in found)
+        # Prose beside names or keys that seldom repeat describes them.
+        keys = [columns[at] for job, at in table.columns.items() if job in _IDENTIFYING and columns]
+        describes = any(4 * len(set(cells) - {""}) > 3 * len(cells) for cells in keys)
+        return describes and ("text" not in found or len(found & {"id", *_IDENTIFYING}) > 1)
     # Triples often come with no header.
     is_graph = len(table.header) == 3 and not find_columns(table.header, options.columns)
     return bool(found - speech.keys()) or is_graph or len(find_columns(table.header, TRIPLE_COLUMNS)) == 3

@@ -126,6 +126,7 @@ def test_quoted_text_loses_only_the_quoting(tmp_path_factory, delimiter, quoting
 def test_a_file_that_quotes_everything_may_hold_rows_in_a_cell(tmp_path):
     rows = [["1", "Up", "pasted:\n2\tCoco\tfine"]]
     assert rows_of(tmp_path, "a.tsv", delimited([["id", "title", "text"], *rows], "\t", quoting=csv.QUOTE_ALL)) == rows
+    assert "not closed properly" in rows_of(tmp_path, "r.tsv", '"id"\t"text"\n1\t"a \\"b\\" c"\n')[0]
 
 
 def test_the_whole_file_says_whether_a_cell_is_quoted(tmp_path):

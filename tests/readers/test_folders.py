@@ -60,6 +60,13 @@ def test_what_may_be_dialogues_in_an_unknown_form_is_reported(tmp_path, name, co
         rw.read_corpus(tmp_path)
 
 
+def test_a_catalogue_with_descriptions_is_no_dialogue(tmp_path):
+    write(tmp_path, "a.csv", TABLE)
+    write(tmp_path, "variants.csv", "sku,title,text\nK1,Tent,It is red.\nK2,Tent,It is blue.\n")
+    write(tmp_path, "german.csv", "sku,Bezeichnung,Beschreibung\nK1,Zelt,Es ist rot.\nK2,Topf,Er ist blau.\n")
+    assert len(rw.read_corpus(tmp_path)) == 1
+
+
 def prepare(capsys, *arguments):
     status = main(["prepare", *map(str, arguments), "--recipe", "chat-messages"])
     return status, *capsys.readouterr()
