@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from recwiz_tok.hf.call import Caller
-from recwiz_tok.hf.wrapped import is_composite
+from recwiz_tok.hf.wrapped import is_composite, is_entity_only
 from recwiz_tok.tensors.batch import NESTED
 from recwiz_tok.tensors.options import Options
 from recwiz_tok.tensors.outputs import ENTITIES, Output
@@ -16,7 +16,7 @@ from recwiz_tok.tensors.shape import call_outputs
 def _of_stream(caller: Caller, number: int, options: Options) -> dict[str, Output]:
     """By key, without the stream's prefix."""
     tokenizer, stream = caller.wrapped[number], caller.engine.streams[number]
-    if not is_composite(tokenizer):
+    if not is_composite(tokenizer) or is_entity_only(tokenizer):
         return call_outputs(stream, options, caller.engine.catalog.pad_id)
     own = dataclasses.replace(options, max_length=options.length_for(stream.settings.name))
     inner = outputs_of(tokenizer.recwiz_state.caller(tokenizer), own, {})

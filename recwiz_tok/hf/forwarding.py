@@ -81,7 +81,10 @@ class Forwarding(CompositeBase):
             } | declared
         # A frame is built from the special tokens, so it comes after them.
         for name, value in sorted((declared | kwargs).items(), key=lambda setting: setting[0].startswith("add_")):
-            self._apply_setting(name, value)
+            if name in kwargs or is_setting(name):
+                self._apply_setting(name, value)
+            else:
+                setattr(self, name, value)
 
     def _apply_setting(self, name: str, value: Any) -> None:
         if callable(getattr(type(self), name, None)):

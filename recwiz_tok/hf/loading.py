@@ -20,7 +20,7 @@ from recwiz_tok.hf.forwarding import is_setting
 from recwiz_tok.hf.item_tokens import follow_assigned_catalog, follow_catalog, make_ordinary
 from recwiz_tok.hf.restored import Restored
 from recwiz_tok.hf.wrapped import Tokenizers, constructor_parameters, wrapped_in
-from recwiz_tok.hf.wrapped_files import load_wrapped
+from recwiz_tok.hf.wrapped_files import class_name, load_wrapped
 from recwiz_tok.pipeline import saved
 from recwiz_tok.pipeline.saved_templates import edited_templates
 from recwiz_tok.vocab.loading import find_class
@@ -80,12 +80,25 @@ def _version_of(path: Path) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
+def _saved_inside(cls: Any, parts: saved.Saved) -> hub.Files | None:
+    """The folder of a wrapped tokenizer of this subclass, if the one round it is of an unrelated class."""
+    kinds = [entry.tokenizer_class for entry in parts.manifest.tokenizers]
+    if class_name(cls) == saved.BASE_CLASS or class_name(cls) not in kinds:
+        return None
+    try:
+        find_class(parts.manifest.tokenizer_class, cls, trusted=False)
+    except StoreError:
+        return hub.Files(parts.folder / str(kinds.index(class_name(cls))), "model")
+    return None
+
+
 def _take_stock_options(given: dict[str, Any], own: set[str], tokenizers: Tokenizers) -> dict[str, Any]:
     """Leave in `given` what is for the constructor, whose `own` names win. This gives the wrapped tokenizers'."""
     is_from_pipeline, for_wrapped = compat.is_from_pipeline(given), wrapped_options.option_names(tokenizers)
     for name in compat.LOADING_PLUMBING:
         given.pop(name, None)
-    others = [name for name in given if name not in own and not is_setting(name)]
+    settings = {name for name in given if is_setting(name)} - set(wrapped_options.FRAME_OPTIONS)
+    others = [name for name in given if name not in own | settings]
     options = {name: given.pop(name) for name in others if name in for_wrapped}
     # `pipeline` passes on all of the model's options, which may name any entry of its configuration.
     for name in others if is_from_pipeline else set(compat.MODEL_LOADING_OPTIONS) - own:
@@ -98,6 +111,8 @@ def _load(
 ) -> Any:
     manifest = saved.read_manifest(files, prefix)
     parts = manifest and saved.Saved(files, manifest, prefix)
+    if parts and (inner := _saved_inside(cls, parts)):
+        return _load(cls, inner, None, args, given, trusted=trusted)
     path = parts.kwargs_path if parts else files.fetch(saved.prefixed(saved.KWARGS, prefix))
     kwargs = decode(path.read_bytes(), dict, path)
     if manifest is None and files.is_local and any(files.folder.glob(saved.prefixed("recwiz-*", prefix))):
@@ -118,7 +133,7 @@ def _load(
                 cls = find_class(manifest.tokenizer_class, cls, trusted=trusted)
             except StoreError:
                 # Naming a subclass is the caller's choice. Falling back to the base class would drop overrides.
-                if (cls.__module__, cls.__qualname__) == saved.BASE_CLASS:
+                if class_name(cls) == saved.BASE_CLASS:
                     raise
         tokenizers, lacking = (None, []) if "tokenizers" in given else _load_tokenizers(parts, trusted=trusted)
         if tokenizers and "chat_template" not in given:

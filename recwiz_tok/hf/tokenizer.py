@@ -41,7 +41,8 @@ if TYPE_CHECKING:
 
 # transformers' own order, for callers that pass options by position.
 _CHAT_POSITIONAL = list(signature(PreTrainedTokenizerBase.apply_chat_template).parameters)[2:]
-_SET_EARLY = ("entity2id", "id2entity", "pad_entity_id", "catalog", "tokenizers")
+_TABLES = ("entity2id", "id2entity", "pad_entity_id")
+_OTHER_ARGUMENTS = ("tokenizers", "catalog", "recipe", *DEFAULT_OPTIONS)
 _USUAL_INPUTS = {str, list}
 _MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -60,6 +61,9 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     """
 
     init_kwargs_file = KWARGS
+    on_unknown: str
+    max_entities: int | None
+    link: bool | dict[str, Any]
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     ) -> None:
         restored: Restored = self.__dict__.pop("recwiz_restored", Restored())
         # What a subclass set before it called this constructor serves where it passes nothing.
-        early = {name: self.__dict__.pop(name, None) for name in _SET_EARLY}
+        early = {name: self.__dict__.pop(name, None) for name in (*_TABLES, *_OTHER_ARGUMENTS)}
         if entity2id is None and id2entity is None and catalog is None:
             entity2id, id2entity, catalog = early["entity2id"], early["id2entity"], early["catalog"]
         self.recwiz_state = TokenizerState(Tokenizers())
@@ -86,10 +90,12 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
             catalog = lent_catalog(self._wrapped)
         pad_entity_id = early["pad_entity_id"] if pad_entity_id is None else pad_entity_id
         self.catalog = catalog_from(entity2id, id2entity, catalog, pad_entity_id, restored)
-        self.recipe = recipe or restored.recipe
-        self.on_unknown, self.link = on_unknown, link
-        self.max_entities = self.recipe.max_entities if self.recipe and max_entities is None else max_entities
-        TokenizerOptions(on_unknown, max_entities, link)  # Refuses a bad value at once.
+        self.recipe = recipe or early["recipe"] or restored.recipe
+        for name, value in {"on_unknown": on_unknown, "max_entities": max_entities, "link": link}.items():
+            setattr(self, name, early[name] if value == DEFAULT_OPTIONS[name] and early[name] is not None else value)
+        TokenizerOptions(self.on_unknown, self.max_entities, self.link)  # Refuses a bad value at once.
+        if self.recipe and self.max_entities is None:
+            self.max_entities = self.recipe.max_entities
         self._configure(kwargs)
 
     @classmethod
@@ -139,8 +145,8 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     @property
     def init_kwargs(self) -> ChainMap[str, Any]:
         """The base constructor's arguments for a tokenizer like this one, under any that were stored here."""
-        current = {name: getattr(self, name) for name in ("tokenizers", "catalog", "recipe", *DEFAULT_OPTIONS)}
-        return ChainMap(self.__dict__["init_kwargs"], dict.fromkeys(_SET_EARLY) | current)
+        current = {name: getattr(self, name) for name in _OTHER_ARGUMENTS}
+        return ChainMap(self.__dict__["init_kwargs"], dict.fromkeys(_TABLES) | current)
 
     @init_kwargs.setter
     def init_kwargs(self, value: dict[str, Any]) -> None:
@@ -222,7 +228,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         if others := self._caller().overridden & {"replace_special_tokens", *RESULT_HOOKS}:
             raise InputError(f"an override of {min(others)} expects every tokenizer; use model_inputs on its result")
         alone = copy.copy(self)
-        alone.recwiz_state.wrapped = Tokenizers.copied(self._wrapped[name])
+        alone.recwiz_state.wrapped = Tokenizers.copied(Tokenizers([self._wrapped[name]]))
         alone.recipe = self.recipe and replace(default_recipe(1, write_roles=True), items=self.recipe.items)
         return alone
 

@@ -33,7 +33,8 @@ class Tokenizers(list[Any]):
         own = cls.of(tokenizers)
         own[:] = map(deep_copy, own)
         # Markers reach a tokenizer as the text of its special tokens. `escape` is what keeps typed ones as text.
-        for tokenizer in own:
+        # Those of another composite have the setting only if it was asked for.
+        for tokenizer in () if isinstance(tokenizers, cls) else own:
             tokenizer.split_special_tokens = False
         return own
 

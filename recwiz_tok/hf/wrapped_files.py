@@ -22,7 +22,9 @@ _PYTHON_PART = {"type": "Python"}
 
 
 def class_name(value: Any) -> tuple[str, str]:
-    return type(value).__module__, type(value).__qualname__
+    """Of a class, or of an object's."""
+    kind = value if isinstance(value, type) else type(value)
+    return kind.__module__, kind.__qualname__
 
 
 def write_files(tokenizer: Any, folder: Path) -> str | None:

@@ -15,6 +15,8 @@ from recwiz_tok.hf.wrapped import constructor_parameters, is_composite, wrapped_
 from recwiz_tok.hf.wrapped_files import write_files
 
 _UNSET = object()
+# For the primary alone. Set as attributes, they would replace the frame of a class that ignores them, such as BERT's.
+FRAME_OPTIONS = ("add_bos_token", "add_eos_token")
 
 
 def _plain(tokenizers: Sequence[Any]) -> Iterator[Any]:
@@ -24,18 +26,18 @@ def _plain(tokenizers: Sequence[Any]) -> Iterator[Any]:
 
 def option_names(tokenizers: Sequence[Any]) -> set[str]:
     own = (name for tokenizer in _plain(tokenizers) for name in constructor_parameters(type(tokenizer)))
-    return {*compat.USUAL_CLASS_OPTIONS, *own}
+    return {*compat.USUAL_CLASS_OPTIONS, *FRAME_OPTIONS, *own}
 
 
 def apply_options(composite: Any, options: Mapping[str, Any]) -> None:
     """Each wrapped tokenizer changes as its own `from_pretrained` would change it, and in no other way."""
-    for tokenizer in wrapped_in(composite):
+    for tokenizer in wrapped_in(composite) if options else ():
+        taken = {name: options[name] for name in options.keys() & option_names([tokenizer])}
         if is_composite(tokenizer):
-            apply_options(tokenizer, options)
-            continue
-        taken = options.keys() & option_names([tokenizer])
-        if new := {name: options[name] for name in taken if options[name] != tokenizer.init_kwargs.get(name, _UNSET)}:
-            _apply(tokenizer, new)
+            apply_options(tokenizer, taken)
+        elif any(value != tokenizer.init_kwargs.get(name, _UNSET) for name, value in taken.items()):
+            _apply(tokenizer, taken)
+        options = {name: value for name, value in options.items() if name not in FRAME_OPTIONS}
     composite.recwiz_state.changed()
 
 

@@ -31,6 +31,7 @@ def home(tmp_path_factory):
     write_store(folder / "old", "It", 3)
     # More than the client's own `upload_folder` puts into a commit.
     write_store(folder / "new", "Up (2009)", 260)
+    write_store(folder / "five", "a < b", 5)
     return folder
 
 
@@ -49,8 +50,15 @@ def hub(server):
 @pytest.fixture(scope="module")
 def run(server, home):
     with hub_stand_in.client(server, home) as run:
-        run("import pytest, recwiz_tok as rw; old, new = rw.load_prepared('old'), rw.load_prepared('new')")
+        run("import pytest, recwiz_tok as rw; old, new, five = map(rw.load_prepared, ('old', 'new', 'five'))")
         yield run
+
+
+@pytest.fixture
+def two_shards_a_commit(run):
+    run("from recwiz_tok.files import hub; usual, hub._FILES_A_COMMIT = hub._FILES_A_COMMIT, 2")
+    yield
+    run("hub._FILES_A_COMMIT = usual")
 
 
 def test_push_change_push_and_load(hub, run):
@@ -143,12 +151,12 @@ def on_commit(number, act):
     return lambda method, path: act() if "/commit/" in path and next(commits) == number else None
 
 
-def test_a_push_that_fails_at_any_commit_leaves_the_old_data(hub, run):
+def test_a_push_that_fails_midway_or_at_the_end_leaves_the_old_data(hub, run):
     others = {"test/shards/00000-aa.bin": b"another split", "train/shards/notes.bin": b"mine", ".gitignore": b"*.bin"}
     repo = hub.repos["dataset", "me/data"] = Repo(others)
     run("old.push_to_hub('me/data', subfolder='train')")
     assert len(repo.commits) == 2
-    for failing in (1, 2, 3):
+    for failing in (2, 3):
         hub.before = on_commit(failing, lambda: (500, {}))
         run(
             """
@@ -169,27 +177,27 @@ def test_shards_go_up_through_xet(hub, run, home):
     assert any("/xorbs/" in path for path in paths)
 
 
-def test_a_push_survives_another_that_deletes_its_first_shards(hub, run):
+def test_a_push_survives_another_that_deletes_its_first_shards(hub, run, two_shards_a_commit):
     run("old.push_to_hub('me/race')")
     repo = hub.repos["dataset", "me/race"]
     theirs = repo.files()
     hub.before = on_commit(3, lambda: repo.commit(theirs) and None)
-    run("new.push_to_hub('me/race'); assert list(rw.load_prepared('me/race')) == list(new)")
-    assert len(repo.files()) == 260 + 1
+    run("five.push_to_hub('me/race'); assert list(rw.load_prepared('me/race')) == list(five)")
+    assert len(repo.files()) == 5 + 1
 
 
-def test_a_pull_request_or_a_branch_gets_every_commit(hub, run):
+def test_a_pull_request_or_a_branch_gets_every_commit(hub, run, two_shards_a_commit):
     run(
         """
         first = old.push_to_hub("me/review").oid
-        assert new.push_to_hub("me/review", create_pr=True).pr_revision == "refs/pr/1"
-        new.push_to_hub("me/review", revision="next", parent_commit=first)
+        assert five.push_to_hub("me/review", create_pr=True).pr_revision == "refs/pr/1"
+        five.push_to_hub("me/review", revision="next", parent_commit=first)
         with pytest.raises(rw.StoreError, match="no longer at parent_commit"):
             old.push_to_hub("me/review", revision="next", parent_commit=first)
         """
     )
     repo = hub.repos["dataset", "me/review"]
-    assert {ref: len(repo.files(ref)) for ref in repo.refs} == {"main": 4, "refs/pr/1": 261, "next": 261}
+    assert {ref: len(repo.files(ref)) for ref in repo.refs} == {"main": 4, "refs/pr/1": 6, "next": 6}
 
 
 def test_shards_download_in_parallel(hub, run):

@@ -105,6 +105,7 @@ class Early(rw.BaseTokenizer):
     def __init__(self, table, **kwargs):
         self.id2entity, self.pad_entity_id, self.padding_side = table, 0, "left"
         self.entity2id = {name: number for number, name in self.id2entity.items()}
+        self.max_entities, self.pad_token_id = 1, 100
         self.seen = self.pad_entity_id, self.padding_side, len(self.entity2id)
         super().__init__(**kwargs)
 
@@ -113,11 +114,12 @@ class Early(rw.BaseTokenizer):
 
 
 def test_attributes_set_before_the_base_constructor(tmp_path):
-    tok = Early({7: "It", 9: None})
+    tok = Early({7: "It", 9: None}, tokenizers=pretrained(BERT))
     tok.save_pretrained(tmp_path)
     assert tok.seen == (0, "left", 2)
     for own in (tok, Early.from_pretrained(tmp_path)):
-        assert own([TEXT, ""], padding=True)["entities"] == [[7], [0]] and own.id2entity == {7: "It"}
+        assert own([TEXT * 2, ""], padding=True)["entities"] == [[7], [0]]
+        assert (own.id2entity, own.pad_token) == ({7: "It"}, "[UNK]")
     assert rw.BaseTokenizer(id2entity={7: "It", 8: None}).pad_entity_id == 9
 
 
@@ -131,8 +133,18 @@ def test_an_entity_only_tokenizer_among_the_others(tmp_path):
         assert own.tokenizers[1].decode_entities(batch["entities"]) == [["It"], []] and own.is_fast
     assert tok.prepare([[TEXT]])[0] == usual.prepare([[TEXT]])[0]
     assert tok.pad([tok(TEXT), tok("a")])["entities"] == [[2], [PAD]]
+    assert rw.BaseTokenizer(tokenizers=[entities, bert]).prepare([[TEXT]])[0]["entities"] == [2]
     with pytest.raises(rw.InputError, match="different catalogues"):
         rw.BaseTokenizer(tokenizers=[bert, entities, rw.BaseTokenizer({"Other": 2})])
+
+
+class OnlyEntities(rw.BaseTokenizer):
+    pass
+
+
+def test_a_wrapped_subclass_finds_itself_in_the_outer_ones_folder(tmp_path):
+    rw.BaseTokenizer(tokenizers=[transformers.ByT5Tokenizer(), OnlyEntities(ENTITIES)]).save_pretrained(tmp_path)
+    assert OnlyEntities.from_pretrained(tmp_path)("<entity>It</entity>") == {"raw_text": "It", "entities": [2]}
 
 
 def test_a_tokenizer_with_python_parts_is_still_copied():

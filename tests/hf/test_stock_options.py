@@ -23,7 +23,7 @@ def folder(tmp_path_factory):
 
 
 def test_a_classs_options_do_what_they_do_to_it_alone(folder, tmp_path):
-    options = {"add_prefix_space": True, "do_lower_case": False, "legacy": False}
+    options = {"add_prefix_space": True, "do_lower_case": False, "legacy": False, "add_bos_token": True}
     tok = rw.BaseTokenizer.from_pretrained(folder, **options)
     alone = [transformers.AutoTokenizer.from_pretrained(name, **options).encode(TEXT) for name in (GPT2, BERT)]
     assert alone[0] != pretrained(GPT2).encode(TEXT) and alone[1] != pretrained(BERT).encode(TEXT)
@@ -38,6 +38,7 @@ def test_an_option_that_would_undo_a_change_or_move_ids_is_refused(tmp_path):
     bert = copy.deepcopy(pretrained(BERT))
     bert.backend_tokenizer.normalizer = normalizers.NFKC()
     rw.BaseTokenizer(tokenizers=bert).save_pretrained(tmp_path)
+    assert rw.BaseTokenizer.from_pretrained(tmp_path, add_eos_token=False).encode("a") == bert.encode("a")
     with pytest.raises(rw.InputError, match="its normalizer, which was changed by hand"):
         rw.BaseTokenizer.from_pretrained(tmp_path, do_lower_case=False)
 
@@ -76,7 +77,7 @@ def test_pipeline_may_forward_any_of_the_models_options(folder, tmp_path):
 def test_special_tokens_of_a_models_own_and_frames():
     tok = rw.BaseTokenizer(tokenizers=pretrained(GPT2), add_bos_token=True, bos_token="<B>", image_token="<img>")
     assert tok.convert_ids_to_tokens(tok.encode("<img>")) == ["<B>", tok.image_token] == ["<B>", "<img>"]
-    assert len(rw.BaseTokenizer(tokenizers=pretrained(T5), split_special_tokens=True).tokenize("<pad>")) > 1
+    assert len(rw.BaseTokenizer(tokenizers=pretrained(T5), split_special_tokens=True).stream().tokenize("<pad>")) > 1
 
 
 @pytest.mark.parametrize("as_files", [True, False])
