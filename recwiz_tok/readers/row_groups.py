@@ -29,7 +29,7 @@ class RowGroups:
         with self._reported():
             # An unnamed database lives in memory while small and leaves no file behind, even if the process is killed.
             self._spill = sqlite3.connect("", check_same_thread=False)
-            weakref.finalize(self, self._spill.close)
+            self._close = weakref.finalize(self, self._spill.close)
             self._spill.execute("CREATE TABLE runs (dialogue TEXT, part INTEGER, line INTEGER, rows BLOB)")
             self._spill.executemany("INSERT INTO runs VALUES (?, ?, ?, ?)", self._runs())
             self._spill.execute("CREATE INDEX by_dialogue ON runs (dialogue)")
@@ -98,6 +98,11 @@ class RowGroups:
                 "so it may be two; keep the joined files apart or, if it is one, pass --keep-order (keep_order=True) "
                 "or --turn-column (turn_column=)"
             )
+
+    def last_loop(self) -> Iterator[Record]:
+        """Also deletes the file. Left to the garbage collector, that could swallow a Ctrl-C."""
+        yield from self
+        self._close()
 
     def __iter__(self) -> Iterator[Record]:
         with self._reported():

@@ -55,7 +55,7 @@ def dialogue_records(source: object, table: Table, options: ReadOptions) -> tupl
     groups, layout = RowGroups(source, table), table_layout(source, table, options)
     if table.joins and not (options.keep_order or layout.order.turn):
         groups.check_joins()
-    return fitted(layout, groups.speakers, (record for _, record, _ in groups)), iter(groups)
+    return fitted(layout, groups.speakers, (record for _, record, _ in groups)), groups.last_loop()
 
 
 def fitted(layout: FileLayout, speakers: Iterable[str], records: Iterable[bytes]) -> FileLayout:
