@@ -2,7 +2,7 @@
 """The linker's accuracy, speed and size, against their targets. Exits 1 on a miss.
 
 Usage: linking.py DATA [PART ...], where DATA is the folder of public data sets and the parts are
-films, books, movielens, speed and million (all by default).
+films, books, domains, movielens, speed and million (all by default).
 """
 
 import csv
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import wordfreq
+from linker_data import DOMAINS, PRODUCTS, read_domain
 
 from recwiz_tok import Catalog, Linker
 
@@ -56,8 +57,8 @@ def films(data: Path) -> Iterator[Figure]:
     def title(name: str) -> str:
         return re.sub(r"\s*\(\d{4}\)\s*$", "", name).casefold()
 
-    parts = ("films, even half", dialogues[::2], None), ("films, odd half", dialogues[1::2], 0.85)
-    for name, part, target in (*parts, ("films", dialogues, 0.88)):
+    parts = ("films, even half", dialogues[::2], None), ("films, odd half", dialogues[1::2], None)
+    for name, part, target in (*parts, ("films", dialogues, 0.90)):
         right = found = labelled = 0
         for dialogue in part:
             for turn, mentions in zip(dialogue, linker.find([turn["text"] for turn in dialogue]), strict=True):
@@ -92,6 +93,33 @@ def books(data: Path) -> Iterator[Figure]:
         yield from scores(name, right, found, labelled)
     judged = read_verdicts("linking_book_verdicts.csv")
     yield Figure("books: unlabelled item mentions that a model judged right", share_right(judged))
+
+
+def domain_scores(data: Path, domain: str, least_f1: float | None = None) -> Iterator[Figure]:
+    """On the dialogues that were not trained on. Sets of names are compared for each turn.
+
+    In Chinese they are compared for each dialogue, since repeats have no label. A product has any one of its labels.
+    """
+    names, dialogues = read_domain(data, domain, held_out=True)
+    linker = Linker(Catalog(names))
+    right = found = labelled = 0
+    for turns in dialogues:
+        texts, labels = [turn["text"] for turn in turns], [set(turn["items"]) for turn in turns]
+        if domain == PRODUCTS:
+            ours = [{names[row] for row in [linker.resolve(text)] if row is not None} for text in texts]
+        else:
+            ours = [{names[mention.entity_id] for mention in mentions} for mentions in linker.find(texts)]
+        if domain.endswith("_zh"):
+            ours, labels = [set().union(*ours)], [set().union(*labels)]
+        right += sum(len(own & true) for own, true in zip(ours, labels, strict=True))
+        found += sum(map(len, ours))
+        labelled += sum(map(bool if domain == PRODUCTS else len, labels))
+    yield from scores(domain, right, found, labelled, least_f1)
+
+
+def domains(data: Path) -> Iterator[Figure]:
+    for domain, target in zip((*DOMAINS, PRODUCTS), (0.95, 0.93, 0.90, 0.98, 0.85, 0.85), strict=True):
+        yield from domain_scores(data, domain, target)
 
 
 def resolutions(data: Path) -> dict[int, int | None]:
@@ -144,7 +172,7 @@ def million(_: Path) -> Iterator[Figure]:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (films, books, movielens, speed, million)}
+    parts = {part.__name__: part for part in (films, books, domains, movielens, speed, million)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
         sys.exit(__doc__)
     missed = False

@@ -1,72 +1,83 @@
 #!/usr/bin/env python3
-"""Train the linker's scorer and write recwiz_tok/linking/model.json.
+"""Train the linker's scorer and write recwiz_tok/linking/model.npz.
 
-Usage: train_linker.py DATA, where DATA/redial holds test_data.jsonl, ievalm_valid.jsonl,
-movies_with_mentions.csv, ievalm_entity2id.json and ievalm_item_ids.json. It needs SciPy.
+Usage: train_linker.py DATA [--leave-one-out]. DATA holds redial/ and domains/. It needs torch.
 
-ReDial's workers picked titles from a menu, so the places of titles are known but not their spelling. Each is
-rewritten here the way people type titles. linker_sentences.txt adds what ReDial has little of, such as plots
-and casts. The scorer is a logistic regression over the features of recwiz_tok.linking.evidence.
+The linker's own search runs over labelled dialogues with the right answers, and each span that it weighs becomes an
+example. ReDial's workers picked titles from a menu, so those are rewritten the way people type titles. Names are also
+swapped between domains, and catalogues are thinned, lower-cased and padded with everyday words, so that the scorer
+learns from the text and the catalogue and not from the data set.
 """
 
-import csv
-import html
+import argparse
 import json
 import math
 import random
 import re
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
 
-import msgspec
+import linker_data as sources
+import linking
 import numpy as np
+import torch
 from huggingface_hub import hf_hub_download
-from scipy import optimize, sparse, special
+from linker_data import Dialogue
+from safetensors import safe_open
+from torch.nn import functional
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.linking import model as model_module
-from recwiz_tok.linking.finding import Finder
-from recwiz_tok.linking.index import NameIndex
-from recwiz_tok.linking.lexicon import rarities
-from recwiz_tok.linking.model import Model
-from recwiz_tok.linking.name_forms import SERIES, parse_name
-from recwiz_tok.linking.passage import History, Passage, Span
-from recwiz_tok.linking.words import split_words, word_keys, words_of
+from recwiz_tok.linking.features import NUM_FEATURE_VALUES, PLACES, REACH, Inputs
+from recwiz_tok.linking.finding import Finder, outputs_that_apply
+from recwiz_tok.linking.history import History
+from recwiz_tok.linking.index import Entry, NameIndex
+from recwiz_tok.linking.lexicon import EDGE_TOKEN, rarities
+from recwiz_tok.linking.model import MODEL_FILE, OUTPUTS, SCALE, Model
+from recwiz_tok.linking.name_forms import KEY, LEADING, MODEL, parse_name
+from recwiz_tok.linking.scoring import Scorer, Span
+from recwiz_tok.linking.spotting import Spans
+from recwiz_tok.linking.tokens import Tokens
+from recwiz_tok.linking.words import is_unspaced, keys_of, split_article, words_of
 
-CREDIT = (
-    "Derived from ReDial (Li et al. 2018, CC BY 4.0), iEvaLM's entity table for it (MIT), GPT-2's vocabulary (MIT), "
-    "wordfreq (Speer 2022, data CC BY-SA 4.0) and model-written sentences."
-)
-FOLDS, PASSES = 5, 4
-WRITTEN_DIALOGUES = 300
-MIN_FEATURE_COUNT = 12
-PENALTY = 6.0
+CREDIT = "Derived from the sources that the NOTICE file of recwiz-tok lists. CC BY-SA 4.0."
+FOLDS = 4
+RAREST_PAIR = 2e-7
+ENGLISH_WORDS, CHINESE_WORDS = 12_000, 600
+# A word's vector has some numbers from BERT's, and some that are learned here for the commonest words.
+BORROWED, LEARNED, MIN_USES = 32, 8, 60
+NEAR, FAR_AXES = 2, 8
+HIDDEN, MEMBERS, EPOCHS, BATCH = 64, 1, 4, 512
+WORD_DROPOUT, DROPOUT, DECAY = 0.25, 0.3, 0.2
+WEIGHTS = ("word_vectors", "place_weights", "feature_weights", "output_weights")
 
-# A message is plain text and catalogue names in turn: [text, name, text, ...].
-Message = list[str]
-Dialogue = list[Message]
-WORD_KEYS = word_keys()
-
-
-def read_redial(folder: Path) -> list[Dialogue]:
-    dialogues = []
-    for file in ("test_data.jsonl", "ievalm_valid.jsonl"):
-        for record in map(json.loads, (folder / file).read_text("utf-8").splitlines()):
-            names = record["movieMentions"] or {}
-            messages = [re.split(r"@(\d+)", html.unescape(message["text"])) for message in record["messages"]]
-            messages = [parts for parts in messages if all(names.get(number) for number in parts[1::2])]
-            for parts in messages:
-                parts[1::2] = [" ".join(names[number].split()) for number in parts[1::2]]
-            dialogues.append(messages)
-    return dialogues
+# For each span: its words, its features, which outputs apply to it, and whether it is a mention.
+Examples = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def read_people(folder: Path) -> list[str]:
-    items = set(json.loads((folder / "ievalm_item_ids.json").read_text("utf-8")))
-    entities = json.loads((folder / "ievalm_entity2id.json").read_text("utf-8"))
-    return [name for name, number in entities.items() if number not in items and re.fullmatch(r"\w+ \w+", name)]
+class Lesson(NamedTuple):
+    """Dialogues, and the catalogue to link them against."""
+
+    dialogues: list[Dialogue]
+    names: list[str]
+    # Names that are no items, such as people and genres.
+    others: frozenset[str] = frozenset()
+    # Whether a name written just as the catalogue has it may lack its label.
+    has_gaps: bool = False
+    # The dialogues whose phrases must not count as ordinary, since unseen text will not have been counted.
+    fold: int | None = None
+    # The sets that its dialogues and names come from, other than ReDial.
+    domains: tuple[str, ...] = ()
+
+
+def key_of(text: str) -> str:
+    return "".join(keys_of(text))
 
 
 def proper_words() -> set[str]:
@@ -77,206 +88,305 @@ def proper_words() -> set[str]:
     return {word for word in words if rarities("en").get(word, 9) < 6.5}
 
 
-def phrases(text: str) -> Iterator[list[str]]:
-    for clause in re.split(r"[.,!?]", text):
-        words = words_of(clause)
-        for size in (1, 2, 3, 4):
-            yield from (words[start : start + size] for start in range(len(words) - size + 1))
+def word_vectors() -> tuple[list[str], np.ndarray]:
+    """The commonest words, with the main axes of BERT's vectors, so that "film" teaches "novel" too."""
+    bert = "google-bert/bert-base-uncased"
+    pieces = Path(hf_hub_download(bert, "vocab.txt")).read_text("utf-8").splitlines()
+    rows = {piece: row for row, piece in enumerate(pieces)}
+    with safe_open(hf_hub_download(bert, "model.safetensors"), "np") as file:
+        table = file.get_tensor("bert.embeddings.word_embeddings.weight")
+    english = sorted((w for w in pieces if w.isascii() and w.isalpha()), key=lambda w: rarities("en").get(w, 9))
+    shortened = [word for word, rarity in rarities("en").items() if "'" in word and rarity < 4.5 and word[-2:] != "'s"]
+    characters: Counter[str] = Counter()
+    for word, rarity in rarities("zh").items():
+        characters.update(dict.fromkeys(filter(is_unspaced, word), 10**-rarity))
+    marks = [*"!\"#$%&'()+,-./:;=?@[]|~…\n", "'s", "1", "<year>", "<number>", EDGE_TOKEN]
+    words = [
+        "<other>",
+        *marks,
+        *sorted(shortened),
+        *english[:ENGLISH_WORDS],
+        *dict(characters.most_common(CHINESE_WORDS)),
+    ]
+    stand_ins = {"<year>": "1999", "<number>": "12", "\n": ".", "'s": "s"}
+    found = np.array([0 if is_unspaced(w) else rows.get(stand_ins.get(w, w.split("'")[0] or w), 0) for w in words])
+    vectors = table[found] - table[found[found > 0]].mean(axis=0)
+    vectors = vectors @ np.linalg.svd(vectors[found > 0], full_matrices=False)[2][:BORROWED].T
+    return words, (found > 0)[:, None] * vectors / vectors[found > 0].std(axis=0) / 4
 
 
-def key_of(words: list[str]) -> str:
-    return "".join(map(WORD_KEYS.__getitem__, words))
+def word_pairs() -> dict[str, float]:
+    """Pairs of everyday words that go together, such as "special effects", with their share of running text."""
+    name = "distilbert/distilgpt2"
+    tokenizer, network = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name)
+    tokens = {token[1:]: n for token, n in tokenizer.get_vocab().items() if re.fullmatch("Ġ[a-z]+", token)}
+    words = sorted(word for word in tokens if 2.9 < rarities("en").get(word, 9) < 5.6)
+    ids, opening, pairs = torch.tensor([tokens[word] for word in words]), tokenizer(" about the").input_ids, {}
+    for at in range(0, len(words), BATCH):
+        with torch.no_grad():
+            logits = network(torch.tensor([[*opening, n] for n in ids[at : at + BATCH]]), logits_to_keep=1).logits
+        shares = torch.tensor([10 ** -rarities("en")[word] for word in words[at : at + BATCH]])[:, None]
+        shares = shares * logits[:, 0].softmax(dim=1)[:, ids]
+        pairs |= {
+            f"{words[at + a]} {words[b]}": shares[a, b].item() for a, b in (shares > RAREST_PAIR).nonzero().tolist()
+        }
+    return pairs
 
 
-def ordinary_counts(dialogues: list[Dialogue], index: NameIndex) -> tuple[Counter[str], set[str]]:
-    """In how many dialogues each phrase is plain text; and the phrases that are then probably unmarked titles."""
-    plain: Counter[str] = Counter()
-    marked: Counter[str] = Counter()
-    for dialogue in dialogues:
-        texts = [text for message in dialogue for text in message[::2]]
-        plain.update(
-            {key_of(words) for text in texts for words in phrases(text) if key_of(words[:1]) and key_of(words[-1:])}
-        )
-        names = {name for message in dialogue for name in message[1::2]}
-        marked.update({index.key_of(form) for name in names for form, _ in parse_name(name)[1]})
-    return plain, {key for key, count in marked.items() if count * 1.5 >= plain[key]}
+class OrdinaryPhrases:
+    """In how many of ReDial's dialogues each phrase is plain text. The lowest levels are for pairs that it lacks."""
+
+    def __init__(self, dialogues: list[Dialogue]) -> None:
+        self.pairs = word_pairs()
+        self.by_fold, marked = [Counter() for _ in range(FOLDS)], Counter()
+        for number, dialogue in enumerate(dialogues):
+            keyed = (
+                [key_of(word) for word in words]
+                for text in sources.plain_texts([dialogue])
+                for words in sources.phrases(text)
+            )
+            self.by_fold[number % FOLDS].update({"".join(keys) for keys in keyed if keys[0] and keys[-1]})
+            forms = [form for name in sources.names_in([dialogue]) for form, _ in parse_name(name)[1]]
+            marked.update({key_of(split_article(form)[1]) for form in forms})
+        counts = sum(self.by_fold, Counter())
+        # Where these are plain text, they are probably titles that no one marked.
+        self.titles = {key for key, count in marked.items() if count * 1.5 >= counts[key]}
+
+    def levels(self, without: int | None = None) -> dict[str, object]:
+        folds = [counts for fold, counts in enumerate(self.by_fold) if fold != without]
+        counts = {k: n for k, n in sum(folds, Counter()).items() if n >= 3 and k not in self.titles and len(k) <= 20}
+        levels = {key_of(pair): min(int(math.log(share / RAREST_PAIR, 5)) + 1, 3) for pair, share in self.pairs.items()}
+        levels |= {key: min(max(int(math.log2(n * FOLDS / len(folds))), 2) + 2, 11) for key, n in counts.items()}
+        return {"phrases": sorted(levels), "phrase_levels": np.array([levels[key] for key in sorted(levels)], np.int8)}
 
 
-def chat_levels(plain: Counter[str], unmarked_titles: set[str], scale: float) -> dict[str, int]:
-    return {
-        key: min(int(math.log2(count * scale)), 9)
-        for key, count in sorted(plain.items())
-        if count >= 3 and key not in unmarked_titles and len(key) <= 20
-    }
+class Recorder(Finder, Scorer):
+    """Runs the linker's own search with the right answers, and keeps the inputs of each span that it weighs."""
 
+    def __init__(self, lesson: Lesson, model: Model, unmarked: set[str], rng: random.Random) -> None:
+        self.lesson, self.unmarked, self.rng = lesson, unmarked, rng
+        self.names = names = list(dict.fromkeys([*lesson.names, *sorted(lesson.others)]))
+        items = [row for row, name in enumerate(names) if name not in lesson.others]
+        # The same catalogue as other owners would write it.
+        style = rng.choices([str, str.lower, lambda name: re.sub(r" \(\d{4}\)$", "", name)], [65, 12, 23])[0]
+        index = NameIndex(Catalog(map(style, names), items=items), model, "en")
+        Scorer.__init__(self, index, model)
+        Finder.__init__(self, index, self, 0.5)
+        self.examples: list[tuple[int, list[int], bool]] = []
 
-def as_typed(name: str, careless: bool, rng: random.Random) -> str:
-    year, forms = parse_name(name)
-    title = rng.choice([form for form, kind in forms if kind != SERIES]) if rng.random() < 0.4 else forms[0][0]
-    if rng.random() < 0.5:
-        title = re.sub(r"^(The|An?) ", lambda article: rng.choice(["", article[0].lower()]), title)
-    if rng.random() < 0.6:
-        title = re.sub(r"[:,.!']", "", title).replace("-", rng.choice([" ", ""]))
-    if rng.random() < 0.5:
-        title = title.replace(" III", " 3").replace(" II", " 2").replace(" & ", " and ")
-    slip = rng.random()
-    if slip < 0.05 and len(title) > 6:
-        at = rng.randrange(2, len(title))
-        title = title[:at] + rng.choice(["", rng.choice("aeious"), title[at] * 2]) + title[at + 1 :]
-    elif slip < 0.06:
-        title = title.replace(" ", "", 1)
-    elif slip < 0.08:
-        title = re.sub(r"(?<=\w{3})(man|men|land|game|ball|heart|house|book|pool|side|fall)\b", r" \1", title)
-    uneven = " ".join(rng.choice([word.lower(), word.capitalize()]) for word in title.split())
-    weights = [20, 62, 12, 1, 5] if careless else [87, 4, 4, 2, 3]
-    weights[3] += 60 * (len(title) < 3)
-    title = rng.choices([title, title.lower(), title.capitalize(), title.upper(), uneven], weights)[0]
-    if rng.random() < (0.02 if careless else 0.1):
-        title = f'"{title}"'
-    if year and rng.random() < 0.03:
-        title += rng.choice([f" ({year})", f" from {year}", f" {year}"])
-    return title
+    def read(self) -> Examples:
+        self.texts, self.mentions, self.labelled, openings = [], [], [], set()
+        for dialogue in self.lesson.dialogues:
+            openings.add(len(self.texts))
+            labelled = set(sources.names_in([dialogue]))
+            for message in dialogue:
+                parts = [part if isinstance(part, str) else part.typed for part in message]
+                ends = np.cumsum(list(map(len, parts))).tolist()
+                self.texts.append("".join(parts))
+                self.mentions.append([(ends[n - 1], ends[n], message[n].name) for n in range(1, len(parts), 2)])
+                self.labelled.append(labelled)
+        self.find(self.texts, openings, {}, {})
+        columns, outputs, labels = zip(*self.examples, strict=True)
+        applies = np.array([[output in each for output in OUTPUTS] for each in outputs])
+        words, features = (part[:, columns].T.astype(np.int16) for part in self.inputs[:2])
+        return words, features, applies, np.array(labels)
 
+    def odds(self, tokens: Tokens, spans: Spans, inputs: Inputs) -> np.ndarray:
+        """Each span's odds are its number, by which `judge` knows it."""
+        self.inputs = inputs
+        return np.arange(len(spans.first), dtype=float)[:, None].repeat(len(OUTPUTS), axis=1)
 
-def carelessness(text: str) -> float:
-    """The chance that whoever typed this does not trouble to capitalise titles."""
-    if text[:1].islower() or " i " in text:
-        return 0.8
-    return 0.03 if text.endswith((".", "!", "?")) else 0.25
-
-
-class Recorder(Finder):
-    """Runs the linker's own search with the right answers, and keeps the features of each span it weighs."""
-
-    def __init__(self, index: NameIndex, model: Model, unmarked_titles: set[str]) -> None:
-        super().__init__(index, model, "en", 0.5)
-        self.unmarked_titles = unmarked_titles
-        self.examples: list[tuple[list[str], bool]] = []
-        self.titles: list[tuple[int, int, str]] = []
-
-    def read(self, dialogue: Dialogue, rng: random.Random) -> None:
-        history = History()
-        for message in dialogue:
-            careless = rng.random() < carelessness("Title".join(message[::2]).strip())
-            text, self.titles = message[0], []
-            for name, following in zip(message[1::2], message[2::2], strict=True):
-                typed = as_typed(name, careless, rng)
-                typed = typed if text or careless else typed[:1].upper() + typed[1:]
-                self.titles.append((len(text), len(text) + len(typed), name))
-                text += typed + following
-            self.find(text, (), history)
-
-    def judge(self, passage: Passage, span: Span, history: History) -> float:
-        parts = split_words(passage.text)
-        start, end = len("".join(parts[: 2 * span.first + 1])), len("".join(parts[: 2 * span.last + 2]))
-        right = False
-        for low, high, name in self.titles:
-            if low <= start and end <= high:
-                rest = words_of(passage.text[low:start] + " " + passage.text[end:high])
-                right = all(re.fullmatch(r"(?i)the|an?|from|\d{4}", word) for word in rest)
-                if right and span.approximate:
-                    right = self.index.key_of(parse_name(name)[1][0][0]) == span.key
+    def judge(self, span: Span, entry: Entry, history: History) -> float:
+        text, name = self.texts[span.text], self.names[entry.row]
+        words = text[span.start : span.end]
+        is_right, is_known = False, entry.kind not in (KEY, MODEL)
+        for start, end, meant in self.mentions[span.text]:
+            if start <= span.start and span.end <= end:
+                rest = words_of(text[start : span.start] + " " + text[span.end : end])
+                is_right = all(re.fullmatch(r"(?i)the|an?|from|\d{4}|s", word) for word in rest)
+                if is_right and entry.kind == LEADING:
+                    is_right = key_of(words) in key_of(meant) and key_of(name)[:20] == key_of(meant)[:20]
                 break
         else:
-            if span.key in self.unmarked_titles:
-                return 0.0
-        self.examples.append((self.evidence.features(passage, span, history), right))
-        return float(right)
+            is_exact = words == entry.text and not words.islower() and entry.kind != LEADING and span.start > 0
+            is_gap = name in self.labelled[span.text] and (span.words > 1 or span.capitals)
+            if is_unspaced(words):
+                is_gap = is_gap or (span.words > 2 and words not in rarities("zh"))
+            else:
+                is_gap = is_gap or (is_exact and span.words > 1)
+            is_known = is_known and not (self.lesson.has_gaps and is_gap) and key_of(words) not in self.unmarked
+        if is_known:
+            self.examples.append((int(span.odds[0]), outputs_that_apply(span, entry, history), is_right))
+        # Now and then it errs, as the linker will, so that the scorer does not take a repeat for proof.
+        return 9.0 if is_right or (span.words == 1 and self.rng.random() < 0.02) else -9.0
 
 
-def written_dialogues(mentioned: list[str], people: list[str], rng: random.Random) -> list[Dialogue]:
-    lines = Path(__file__).with_name("linker_sentences.txt").read_text("utf-8").splitlines()
-    sentences = [line for line in lines if line and not line.startswith(("#", "="))]
-    choices = {line[1:].split(":")[0]: line.split(":")[1].strip().split("|") for line in lines if line.startswith("=")}
-    choices |= {"person": people, "first": [name.split()[0] for name in people]}
-    choices |= {"last": [name.split()[1] for name in people], "year": list(map(str, range(1960, 2024)))}
-    titles = [re.sub("^(the|an?) ", "", parse_name(name)[1][0][0].lower()) for name in mentioned]
-    choices["word"] = [title for title in titles if 3.5 < rarities("en").get(title, 9) < 5.5]
-    dialogues = []
-    for _ in range(WRITTEN_DIALOGUES):
-        titles, dialogue = rng.sample(mentioned, 5), []
-        careless = rng.random() < 0.15
-        for sentence in rng.sample(sentences, 16):
-            filled = re.sub(r"\{(\w+)\}", lambda slot: rng.choice(choices[slot[1]]), sentence)
-            filled = filled.rstrip(".") if rng.random() < 0.3 else filled
-            texts = (filled.lower() if careless else filled).split("@")
-            names = rng.sample(titles, len(texts))
-            dialogue.append([part for pair in zip(texts, names, strict=True) for part in pair][:-1])
-        dialogues.append(dialogue)
-    return dialogues
-
-
-def decoys(dialogues: list[Dialogue], people: list[str], rng: random.Random) -> list[str]:
-    """A large catalogue is full of obscure works named with everyday words. These stand in for them."""
-    texts = [text for dialogue in dialogues for message in dialogue for text in message[::2]]
-    counts = Counter(" ".join(words).title() for text in texts for words in phrases(text) if "'" not in "".join(words))
-    shares = {1: 0.3, 2: 0.03, 3: 0.002, 4: 0.0003}
-    names = [
-        phrase
-        for phrase, count in counts.items()
-        if rng.random() < shares[phrase.count(" ") + 1] * (1 if count > 2 else 0.25)
-        and all(rarities("en").get(word, 9) < 6 for word in phrase.lower().split())
+@cache
+def everyday_words(language: str) -> list[str]:
+    return [
+        word for word, rarity in rarities(language).items() if 3.3 < rarity < 5 and word.isalpha() and len(word) > 1
     ]
-    names += [person.split()[0] for person in rng.sample(people, 150)]
-    names += [person.split()[1] for person in rng.sample(people, 100)]
-    return [rng.choices(["", "The ", "Zorvath: "], [70, 25, 5])[0] + name for name in names]
 
 
-def fit(examples: list[tuple[list[str], bool]]) -> dict[str, float]:
-    counts = Counter(feature for features, _ in examples for feature in features)
-    names = sorted(feature for feature, count in counts.items() if count >= MIN_FEATURE_COUNT)
-    columns = {name: column for column, name in enumerate(names)}
-    rows = [[columns[feature] for feature in features if feature in columns] for features, _ in examples]
-    offsets = np.cumsum([0, *map(len, rows)])
-    matrix = sparse.csr_array((np.ones(offsets[-1]), np.concatenate(rows), offsets))
-    labels = np.array([right for _, right in examples], float)
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = matrix @ weights
-        value = np.logaddexp(0, odds).sum() - (odds * labels).sum() + PENALTY * (weights**2).sum() / 2
-        return value, matrix.T @ (special.expit(odds) - labels) + PENALTY * weights
-
-    weights = optimize.minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B", options={"maxiter": 250}).x
-    return {name: round(float(weight), 2) for name, weight in zip(names, weights, strict=True) if abs(weight) >= 0.04}
-
-
-def train(folder: Path) -> Model:
-    rng = random.Random(0)
-    dialogues, people = read_redial(folder), read_people(folder)
-    with (folder / "movies_with_mentions.csv").open(encoding="utf-8", newline="") as file:
-        films = [" ".join(row["movieName"].split()) for row in csv.DictReader(file)]
-    mentioned = [name for dialogue in dialogues for message in dialogue for name in message[1::2]]
+def film_lessons(
+    data: Path, redial: list[Dialogue], sentences: sources.Sentences, rng: random.Random
+) -> Iterator[Lesson]:
+    films, mentioned = sources.read_films(data / "redial"), sources.names_in(redial)
+    titles = {name: split_article(parse_name(name)[1][0][0])[1].lower() for name in mentioned}
     # Titles that are also everyday words teach the most about context.
-    one_word = [name for name in mentioned if rarities("en").get(parse_name(name)[1][0][0].lower(), 9) < 4.5]
-    proper = proper_words()
+    one_word = [name for name in mentioned if rarities("en").get(titles[name], 9) < 4.5]
+    words = [titles[name] for name in mentioned if 3.5 < rarities("en").get(titles[name], 9) < 5.5]
+    pool = mentioned + films + one_word * 8
+    for number in range(4 * FOLDS):
+        dialogues = [[sources.retyped(m, rng) for m in dialogue] for dialogue in redial[number % FOLDS :: FOLDS]]
+        idioms = rng.sample(sentences.idioms, 150) + rng.sample(everyday_words("en"), 300)
+        fakes = [rng.choice(["", "", "The "]) + idiom.title() for idiom in idioms]
+        own, plain = pool + [f"{name} (2001)" for name in fakes] * 3, rng.sample(words, 300) + idioms
+        dialogues += sentences.dialogues("films", 300, own, rng, word=plain)
+        dialogues += sentences.dialogues("anything", 30, own, rng, word=plain)
+        fakes += [
+            *sources.decoys(dialogues, sentences.pairs, rng, any_case=True),
+            *map(str.title, sources.PRONOUNS[3:]),
+        ]
+        fakes += rng.sample(sentences.slots["first"], 150) + rng.sample(sentences.slots["last"], 100)
+        # Some titles are missing from any catalogue, and their parts are then no mentions.
+        names = [name for name in films if rng.random() < 0.93]
+        yield Lesson(dialogues, names + [f"{name} (2001)" for name in fakes], fold=number % FOLDS)
+    for number in range(4):
+        people = rng.sample(sentences.slots["person"], 500)
+        genres = [genre.lower() if number % 2 else genre for genre in sentences.slots["genre"]]
+        dialogues = sentences.dialogues(
+            "films", 200, pool, rng, linked=("person", "genre"), word=words, person=people, genre=genres
+        )
+        yield Lesson(dialogues, films + people, frozenset(genres + people * (number < 2)))
+
+
+def domain_lessons(data: Path, sentences: sources.Sentences, rng: random.Random) -> Iterator[Lesson]:
+    sets = {domain: sources.read_domain(data, domain, held_out=False) for domain in sources.DOMAINS}
+    catalogs = {domain: names for domain, (names, _) in sets.items()}
+    goods = (name.split() for name in sources.read_domain(data, sources.PRODUCTS, held_out=False)[0])
+    catalogs["products_en"] = [
+        " ".join(w.upper() if re.search(r"\d", w) else w.title() for w in name) for name in goods
+    ]
+    catalogs["films_en"] = sources.read_films(data / "redial")
+    for domain, (names, turns) in sets.items():
+        real = [list(map(sources.marked, dialogue)) for dialogue in turns]
+        for number in range(6):
+            dialogues = [sources.lower_cased(d) if number == 5 else d for d in real]
+            kept = list(dict.fromkeys(sources.names_in(real))) if number == 4 else names
+            yield Lesson(
+                dialogues,
+                kept + sources.decoys(real, sentences.pairs, rng) * (number % 2),
+                has_gaps=True,
+                domains=(domain,),
+            )
+        for other, others in catalogs.items():
+            for _ in range(3 if other == domain else other[-2:] == domain[-2:]):
+                kinds = sources.kind_words(others)
+                dialogues = [sources.renamed(dialogue, others, kinds, rng) for dialogue in real]
+                fakes = [
+                    name + " (2001)" * (other == "films_en") for name in sources.decoys(real, sentences.pairs, rng)
+                ]
+                yield Lesson(dialogues, others + fakes, has_gaps=True, domains=(domain, other))
+    for domain, names in catalogs.items():
+        language = domain[-2:]
+        everyday = everyday_words(language)
+        for size in (len(names), len(names), 300, 60, 60, 30, 30):
+            own, words = rng.sample(names, size), rng.sample(everyday, min(size // 5, 200))
+            slots = {"word" if language == "en" else "词": words}
+            words += rng.sample(sentences.idioms, len(words) // 2) * (language == "en")
+            fakes = [word.title() + " (2001)" * (domain == "films_en") for word in words]
+            if domain == "products_en":
+                # A product's title may open with its maker, or with the everyday name of its kind.
+                kinds = [
+                    " ".join(rng.choice(own).lower().split()[at : at + 2]) for at in (2, 3, 4) for _ in range(size // 8)
+                ]
+                slots["goods"] = [
+                    kind for kind in kinds if kind and all(rarities("en").get(w, 9) < 5.6 for w in kind.split(" "))
+                ]
+                slots["brand"] = [name.split()[0] for name in own]
+                own += [f"{kind.title()} {rng.choice(names)}" for kind in slots["goods"]]
+            topic = "anything" if language == "en" else "Chinese"
+            dialogues = sentences.dialogues(
+                topic,
+                min(size // 2, 200),
+                own + fakes * (domain != "products_en"),
+                rng,
+                kinds=sources.kind_words(names),
+                **slots,
+            )
+            fakes += [word.title() + " (2001)" * (domain == "films_en") for word in sources.PRONOUNS]
+            yield Lesson(
+                dialogues, own + fakes + sources.decoys(dialogues, sentences.pairs, rng)[: size // 3], domains=(domain,)
+            )
+
+
+def fit(model: Model, borrowed: np.ndarray, examples: Sequence[Examples]) -> Model:
+    torch.manual_seed(0)
+    words, features, applies, labels = (torch.from_numpy(np.concatenate(part)) for part in zip(*examples, strict=True))
+    is_common = torch.bincount(words[:, [0, 1, REACH, REACH + 1]].flatten().long(), minlength=len(borrowed)) >= MIN_USES
+    # Words further off give only their broad sense, or the scorer would learn sentences by heart.
+    may_learn = torch.ones(2, REACH, BORROWED + LEARNED, 1)
+    may_learn[:, NEAR:, FAR_AXES:] = 0
+    may_learn, fixed = may_learn.flatten(0, 1), torch.from_numpy(borrowed).float()
+    shapes = (len(borrowed), LEARNED), (PLACES, BORROWED + LEARNED, HIDDEN), (NUM_FEATURE_VALUES, HIDDEN)
+    parts = [torch.nn.Parameter(torch.randn(shape) * 0.05) for shape in (*shapes, (HIDDEN, len(OUTPUTS)))]
+    learned, places, by_feature, outputs = parts
+    optimizer = torch.optim.AdamW(parts, weight_decay=DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, EPOCHS * (len(labels) // BATCH), pct_start=0.1)
+    for _ in range(EPOCHS):
+        for rows in torch.randperm(len(labels))[: len(labels) // BATCH * BATCH].view(-1, BATCH):
+            # Some words are hidden, so that the scorer also copes with words that it does not know.
+            seen = words[rows].long() * (torch.rand(BATCH, PLACES) > 2 * WORD_DROPOUT * torch.rand(BATCH, 1))
+            vectors = torch.cat([fixed[seen], functional.embedding(seen, learned) * is_common[seen][..., None]], dim=2)
+            hidden = vectors.flatten(1) @ (places * may_learn).flatten(0, 1)
+            hidden = hidden + functional.embedding_bag(features[rows].long(), by_feature, mode="sum")
+            shares = functional.dropout(hidden.relu(), DROPOUT) * (applies[rows].float() @ outputs.T)
+            # Each member's units learn apart, and their mean is steadier than one large network.
+            odds = shares.view(BATCH, MEMBERS, -1).sum(dim=2)
+            optimizer.zero_grad()
+            functional.binary_cross_entropy_with_logits(odds, labels[rows, None].float().expand_as(odds)).backward()
+            optimizer.step()
+            schedule.step()
+    weights = torch.cat([fixed, learned * is_common[:, None]], dim=1), places * may_learn, by_feature, outputs / MEMBERS
+    whole = [(part.detach() * SCALE).round().numpy().astype(np.int16) for part in weights]
+    return replace(model, **dict(zip(WEIGHTS, whole, strict=True)))
+
+
+def gather(data: Path) -> tuple[Model, np.ndarray, list[tuple[tuple[str, ...], Examples]]]:
+    """A model with no weights yet, its borrowed word vectors, and each lesson's domains and examples."""
+    rng = random.Random(0)
+    redial, people, proper = sources.read_redial(data / "redial"), sources.read_people(data / "redial"), proper_words()
     first_names = Counter(person.split()[0].lower() for person in people)
-    given = {
-        name
-        for name, count in first_names.items()
-        if count > 1 and (name in proper or rarities("en").get(name, 9) > 4.2)
-    }
-    word_lists = frozenset(given), frozenset(proper - given)
-    film_index = NameIndex(Catalog(films))
-    plain, unmarked_titles = ordinary_counts(dialogues, film_index)
-    examples = []
-    for fold in range(FOLDS):
-        # A dialogue is scored with the counts of the others, as unseen text will be.
-        own = dialogues[fold::FOLDS]
-        levels = chat_levels(plain - ordinary_counts(own, film_index)[0], unmarked_titles, FOLDS / (FOLDS - 1))
-        for _ in range(PASSES):
-            written = written_dialogues(mentioned + films + one_word * 8, people, rng)
-            # Some titles are missing from any catalogue, and their parts are then no mentions.
-            names = [name for name in films if rng.random() < 0.93] + decoys(own + written, people, rng)
-            recorder = Recorder(NameIndex(Catalog(names)), Model(CREDIT, {}, levels, *word_lists), unmarked_titles)
-            for dialogue in own + written:
-                recorder.read(dialogue, rng)
-            examples += recorder.examples
-    print(f"{len(examples):,} spans, {sum(right for _, right in examples):,} of them mentions")
-    return Model(CREDIT, fit(examples), chat_levels(plain, unmarked_titles, 1), *word_lists)
+    given = {name for name, n in first_names.items() if n > 1 and (name in proper or rarities("en").get(name, 9) > 4.2)}
+    ordinary, (words, borrowed) = OrdinaryPhrases(redial), word_vectors()
+    sentences, untrained = sources.Sentences(people, ordinary.pairs), dict.fromkeys(WEIGHTS, np.zeros(0))
+    model = Model(CREDIT, words, frozenset(given), frozenset(proper - given), **ordinary.levels(), **untrained)
+    models = {fold: replace(model, **ordinary.levels(fold)) for fold in range(FOLDS)}
+    read = []
+    for lesson in chain(film_lessons(data, redial, sentences, rng), domain_lessons(data, sentences, rng)):
+        unmarked = set() if lesson.fold is None else ordinary.titles
+        read.append((lesson.domains, Recorder(lesson, models.get(lesson.fold, model), unmarked, rng).read()))
+    return model, borrowed, read
+
+
+def leave_each_out(
+    data: Path, model: Model, borrowed: np.ndarray, read: list[tuple[tuple[str, ...], Examples]]
+) -> None:
+    for domain in sources.DOMAINS:
+        without = fit(model, borrowed, [examples for domains, examples in read if domain not in domains])
+        with patch("recwiz_tok.linking.linker.trained_model", return_value=without):
+            *_, f1 = linking.domain_scores(data, domain)
+        print(f"{domain}, left out: F1 {f1.value:.3f}", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    trained = msgspec.json.encode(train(Path(sys.argv[1]) / "redial"), order="deterministic")
-    Path(model_module.__file__).with_name("model.json").write_bytes(trained + b"\n")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--leave-one-out", action="store_true", help="measure each domain with a scorer that lacks it")
+    args = parser.parse_args()
+    model, borrowed, read = gather(args.data)
+    if args.leave_one_out:
+        leave_each_out(args.data, model, borrowed, read)
+    else:
+        fit(model, borrowed, [examples for _, examples in read]).save(MODEL_FILE)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from recwiz_tok.linking.name_forms import YEAR
 
 _SET_OFF = re.compile(
-    r"(?:\*+([^*]+)\*+|[\"“《]([^\"”》]+)[\"”》]|_+([^_]+)_+|`([^`]+)`|\[([^\]]+)\]\([^)]*\))"
+    r"(?:\*+([^*]+)\*+|[\"“《]([^\"”》]+)[\"”》]|_+([^_]+)_+|`([^`]+)`|<\w+>([^<]+)</\w+>|\[([^\]]+)\]\([^)]*\))"
     r"(?=$|\W\W|\W$|\s[a-z]|[（：，])"
 )
 _LABEL = re.compile(r"(?i)^\**(?:title|name)(?::\**|\**:) +")
-_LEADING_YEAR = re.compile(rf"(?:[(\[]({YEAR})[)\]]:?|({YEAR}) [-–—|]) +(?=\S)")
+_LEADING_YEAR = re.compile(rf"(?:[(\[]({YEAR})[)\]]:?|({YEAR}) [-–—|]) +(?=[^\sa-z])")
 _DATING_BRACKET = re.compile(rf" ?[(\[（][^()\[\]]{{0,60}}?\b{YEAR}\b[^()\[\]]{{0,60}}[)\]）]")
 _DIVIDER = re.compile(r": | [-–—|] |—|，|：|,? (?:directed |written )?by (?=[A-Z])|, (?=[a-z])| \((?=[a-z])")
 # A year that stands apart dates the title. One in a sentence may as well be when the story is set.
@@ -20,6 +20,8 @@ _COURTESY = re.compile(
     r"(?i)(?:sure|certainly|absolutely|of course|okay|ok|no problem|enjoy|happy \w+ing|have fun|here (?:are|is|you go)"
     r"|here['’]s|(?:i )?hope (?:you|this|these|that)|let me know)\b"
 )
+_SPEAKS = re.compile(r"\b(?:I|[Yy]our?|[Tt]hese|[Ww]e)\b")
+_DASHES = (": ", " - ", " – ", " — ", "—")
 _MAX_READINGS = 8
 
 
@@ -33,13 +35,14 @@ class Listed(NamedTuple):
 def is_remark(line: str) -> bool:
     """Whether a line among titles speaks to the reader."""
     line = line.strip("*_ ")
-    if line.endswith((":", "：", "。")) or line.startswith("# "):
+    if line.endswith((":", "：", "。")) or line.startswith("# ") or not any(map(str.isalnum, line)):
         return True
     if _COURTESY.match(line) and (not line[-1].isalnum() or _LOWER_CASE_WORD.search(line)):
         return True
     title = _split(line)[0]
     words = sum(word.islower() for word in title.split())
-    return line.endswith((".", "!", "?")) and words > 2 and bool(_LOWER_CASE_WORD.search(title))
+    is_sentence = line.endswith((".", "!", "?")) or (not line.islower() and bool(_SPEAKS.search(title)))
+    return is_sentence and words > 2 and bool(_LOWER_CASE_WORD.search(title))
 
 
 def title_of(entry: Listed) -> str:
@@ -49,11 +52,17 @@ def title_of(entry: Listed) -> str:
     return f"{title} ({stated[1]})" if stated and not _DATING_BRACKET.search(title) else title
 
 
+def remark_of(entry: Listed) -> str:
+    """What the entry says besides its title."""
+    return f"{_split(entry.text)[1]} {entry.beside}"
+
+
 def longer_readings(entry: Listed) -> list[str]:
     """Longest first, what the entry names if its comment is part of the name, as in "Hello by Adele"."""
     text, shortest = entry.text, len(_split(entry.text)[0])
     ends = [divider.start() for divider in _DIVIDER.finditer(text, shortest)][:_MAX_READINGS]
-    return [text, *(text[:end].strip('*"“”') for end in [len(text), *reversed(ends)] if end > shortest)]
+    cuts = (text[:end].strip('*"“”') for end in [len(text), *reversed(ends)])
+    return [reading for reading in (text, *cuts) if len(reading) > shortest]
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -70,7 +79,10 @@ def _split(text: str) -> tuple[str, str]:
     for divider, stop in zip(dividers, [*(each.start() for each in dividers[1:]), end], strict=False):
         # A subtitle is in title case; a comment is not.
         rest = text[divider.end() : stop]
-        is_comment = len(_LOWER_CASE_WORD.findall(rest)) > 1 and not text.islower()
+        opens_plainly = divider[0] in _DASHES and rest[:1].islower() and rest.split()[0].islower()
+        is_comment = (opens_plainly or len(_LOWER_CASE_WORD.findall(rest)) > 1) and not text[
+            : divider.start()
+        ].islower()
         is_credit = "by " in divider[0] and (" " in rest or divider[0] != " by ")
         if is_comment or is_credit or divider[0] in (" | ", "，") or re.fullmatch(YEAR, rest):
             return text[: divider.start()], text[divider.start() :]

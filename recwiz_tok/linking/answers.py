@@ -1,8 +1,11 @@
 """The entries of a model's ranked list, in each layout that the answer could have."""
 
+import ast
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from recwiz_tok.data.messages import END_THINK, THINK
@@ -17,7 +20,7 @@ _ANSWER_HEADING = re.compile(
     r"(?im)^[#* ]*(?:(?:(?:my|the) )?final (?:answer|list|ranking|recommendations?|picks)|answer)\**(?::\**| *$)"
 )
 _FENCE_OR_RULE = re.compile(r"(?:```|~~~)\w*|[-*_=]{3,}")
-_JSON_START = re.compile(r"(?m)(?:^|:)[ \t]*(?=[\[{]\s*[\[{\"\]])")
+_JSON_START = re.compile(r"(?m)(?:^|:)[ \t]*(?=[\[{]\s*[\[{\"'\]])")
 _MAX_JSON_TRIES = 100
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*--)[-|: ]+")
 _TITLE_COLUMN = re.compile(r"(?i)title|name")
@@ -29,6 +32,7 @@ _NUMBERING = re.compile(
 _HEADING = re.compile(r"#{1,6} +")
 _BOLD_OPENING = re.compile(r"(?=\*\*[^*]+(?<!:)\*\*(?!:$))")
 _BULLET = re.compile(r"[-*•+–]\s+")
+_FIELD = re.compile(r"\**\w+\**:")
 _WEAK_NUMBERING = re.compile(r"(\d{1,3})(?::| [-–—])?\s+")
 _INLINE_NUMBER = re.compile(r"(?<!\S)(\d{1,3})[.)] ")
 
@@ -98,9 +102,13 @@ def _marked(lines: list[str], marker: re.Pattern[str]) -> list[list[Listed]]:
         # Numbers are often aligned on their last digit, so only a bullet's indent says anything.
         indent = (len(lines[n]) - len(lines[n].lstrip())) // 2 if marker is _BULLET else 0
         if text := mark.string[mark.end() :]:
-            entry = Listed("**" * ("**" in mark[0]) + text, " ".join(lines[n + 1 : end]))
+            entry = Listed("**" * ("**" in mark[0]) + text, " ".join(takewhile(_is_detail, lines[n + 1 : end])))
             levels.setdefault((indent, mark[0].count("#") if marker is _HEADING else 0), []).append(entry)
     return [levels[depth] for depth in sorted(levels)]
+
+
+def _is_detail(line: str) -> bool:
+    return line[0].isspace() or bool(_BULLET.match(line) or _FIELD.match(line))
 
 
 def _inline_entries(line: str) -> list[Listed]:
@@ -121,19 +129,20 @@ def _json_rows(answer: str) -> list[dict[str, str]]:
                 value, done = json.JSONDecoder().raw_decode(answer, start)
                 values.append(value)
             except json.JSONDecodeError as error:
-                values, done = [*values, _complete_part(answer[start : error.pos])], error.pos
+                values, done = [*values, _salvaged(answer[start:], error.pos - start)], error.pos
             except (ValueError, RecursionError):
                 break
     return [row for value in values for row in _rows_of(value)]
 
 
-def _complete_part(broken: str) -> Any:
-    """The entries of a list that came before the model ran out of tokens."""
-    listed = broken[broken.find("[") :]
-    try:
+def _salvaged(text: str, error_at: int) -> Any:
+    """A list in Python's quotes, or the entries that came before the model ran out of tokens."""
+    listed = text[text.find("[") : error_at]
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if text.startswith("'", error_at):
+            return ast.literal_eval(text[text.find("[") : text.rfind("]") + 1])
         return json.loads(listed[: listed.rfind("}" if "{" in listed else '"') + 1] + "]")
-    except ValueError:
-        return []
+    return []
 
 
 def _rows_of(value: Any) -> list[dict[str, str]]:
@@ -141,10 +150,14 @@ def _rows_of(value: Any) -> list[dict[str, str]]:
         lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
         if lists or all(map(str.isdigit, value)):
             value = max(lists, key=len) if lists else list(value.values())
-    rows = value if isinstance(value, list) else [value]
-    return [
-        {key: str(cell) for key, cell in row.items()} if isinstance(row, dict) else {"name": str(row)} for row in rows
-    ]
+    return list(map(_cells, value if isinstance(value, list) else [value]))
+
+
+def _cells(row: Any) -> dict[str, str]:
+    if not isinstance(row, dict):
+        return {"name": str(row)}
+    inner = [cell for cell in row.values() if isinstance(cell, dict)]
+    return {str(key): str(cell) for part in (*inner, row) for key, cell in part.items() if not isinstance(cell, dict)}
 
 
 def _table_rows(lines: list[str]) -> list[dict[str, str]]:

@@ -1,101 +1,177 @@
-"""Which of the entities that share a name the words mean, going by years, numbers, articles and the dialogue."""
+"""Which of the entities that share a name the words mean, going by years, numbers, attributes and the dialogue."""
 
 import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 
-from recwiz_tok.linking.index import Entry
-from recwiz_tok.linking.lexicon import CAPITAL, DIGITS, LOWER
-from recwiz_tok.linking.name_forms import FULL, HEAD, SERIES, YEAR
-from recwiz_tok.linking.passage import History, Match, Passage, Span
-from recwiz_tok.linking.words import ARTICLES, NUMBER_END
+from recwiz_tok.linking.attributes import holders_of, narrowed, phrases
+from recwiz_tok.linking.history import History
+from recwiz_tok.linking.index import Entry, NameIndex
+from recwiz_tok.linking.name_forms import FULL, HEAD, LEADING, MODEL, SERIES, SHORTENED, SUBTITLE, YEAR
+from recwiz_tok.linking.scoring import Span
+from recwiz_tok.linking.words import article_before, fold, keys_of, letters_of, word_key
 
-_YEAR_REACH = 6
-_SEQUEL_NUMBERS = frozenset(f"{number}{NUMBER_END}" for number in range(2, 10))
-_COUNTED = frozenset({"times", "x", "d", "days", "nights", "weeks", "months", "years", "hours", "次", "遍", "回"})
-_is_year = re.compile(YEAR).fullmatch
+_COUNTED = r"(?i:\s*(?:(?:times|x|d|days|nights|weeks|months|years|hours|people|pm|am)\b|[次遍回]))"
+# A number that makes the title before it a sequel. It is no rating or time, nor as in "Frozen two summers ago".
+_SEQUEL = (
+    r"(?i:[,: ]{0,2}(?:part|pt\.?|chapter|volume|vol\.?)(?= ))? "
+    r"(?:([2-9](?![/.:,-]?\d)|(?ai:i{2,3}|iv|vi{1,3}|ix)|Two|Three|Four|Five|Six)"
+    r"|((?ai:two|three|four|five|six|v))(?! \w))"
+    rf"\b(?!{_COUNTED})"
+)
+_YEAR_OR_SEQUEL = re.compile(rf"[!?.]?\s*[(（]({YEAR})[)）]|{_SEQUEL}")
+_ENDS_IN_A_COUNT = re.compile(rf"(?<=\s[2-9]){_COUNTED}")
+_YEARS = re.compile(rf"(?<!\d){YEAR}(?!\d)")
+_NEW = " new ", " newest ", " latest ", " upcoming "
+_AGES = *_NEW, " original ", " first ", " old "
+# In characters: how far a year may stand from its title, and an attribute from its name.
+_YEAR_BEFORE, _YEAR_AFTER = 20, 35
+_CLOSE, _SAME_TURN = 60, 200
+_EARLIER_TURNS = 12
+_CLOSE_WORDS = 5
+_CACHED_GROUPS, _CACHED_TURNS = 10_000, 100
 
 
-def choose(
-    entries: list[Entry], passage: Passage, first: int, match: Match, room: range, history: History
-) -> Span | None:
-    """The words as the entry that they most likely mean, unless a year or number rules every one out.
+class Chooser:
+    def __init__(self, index: NameIndex) -> None:
+        self._index = index
+        self._holders = lru_cache(_CACHED_GROUPS)(self._clue_holders)
+        self._phrases = lru_cache(_CACHED_TURNS)(lambda text: list(phrases(keys_of(text), backwards=True)))
 
-    The span may grow over an article or a number, within the words of `room`.
-    """
-    words, gaps = passage.words, passage.gaps
-    last, key, approximate = match
-    if last + 1 < len(words) and words[last + 1].shape == DIGITS and _bracketed_year(passage, last + 1):
-        year = int(words[last + 1].folded)
-        entries = [entry for entry in entries if entry.year is None or abs(entry.year - year) <= 1]
-    elif (number := _instalment(passage, last + 1)) in room and entries and entries[0].is_item:
-        entries, last = _sequel(entries, int(words[number].key[0])), number
-    entries = [entry for entry in entries if entry.kind != SERIES]
-    if not entries or (last > first and words[last].shape == DIGITS and _counts(passage, last)):
-        return None
-    article = words[first - 1].folded if first - 1 in room and gaps[first].isspace() else ""
-    years = [
-        int(word.folded)
-        for word in words[last + 1 : last + 1 + _YEAR_REACH] + words[max(first - 3, 0) : first]
-        if word.shape == DIGITS and _is_year(word.folded)
-    ]
-    entry = entries[0]
-    if len(entries) > 1:
-        # In "the Joker", the article may as well belong to the sentence.
-        telling = None if article in ARTICLES and words[first - 1].shape == LOWER != words[first].shape else article
-        entry = _likeliest(entries, last + 1 - first, telling, years, history)
-        # "Harry Potter" names a series, and no one work unless a year or the dialogue says which.
-        is_singled_out = entry.year in years or entry.entity_id in history.entities
-        if entry.kind == HEAD and not is_singled_out and len({e.entity_id for e in entries if e.kind == HEAD}) > 1:
+    def choose(self, span: Span, texts: Sequence[str], limit: int, history: History) -> tuple[Entry, int] | None:
+        """The entry that the words most likely mean, and where they end: a year or number before `limit` joins them.
+
+        None if a year or number rules every entry out, or if the words fit several things equally.
+        """
+        entries, text, end = self._index.entries(span.group), texts[span.text], span.end
+        if following := _YEAR_OR_SEQUEL.match(text, end):
+            if following[1]:
+                entries = [entry for entry in entries if not entry.year or abs(entry.year - int(following[1])) <= 1]
+                end = following.end() if following.end() <= limit else end
+            elif following.end() <= limit and self._may_have_sequels(entries[0]):
+                entries, end = _sequel(entries, int(word_key(fold(following[2] or following[3])))), following.end()
+        elif len(entries) > 1 and text.endswith(_AGES, 0, span.start):
+            entries = _newest_or_oldest(entries, is_new=text.endswith(_NEW, 0, span.start))
+        if not (following and following[1]) and entries and entries[-1].kind >= SERIES:
+            entries = [entry for entry in entries if entry.kind != SERIES]
+        if not entries or (span.words > 1 and _ENDS_IN_A_COUNT.match(text, span.end)):
             return None
-    has_article = bool(article) and (
-        article == entry.article or (article == "the" and words[first - 1].shape == CAPITAL and first > 1)
-    )
-    return Span(first, last, key, entry, has_article, approximate, entry.year in years)
+        entry = entries[0] if len(entries) == 1 else self._among(entries, span, texts, history)
+        return entry and (entry, end)
+
+    def _may_have_sequels(self, entry: Entry) -> bool:
+        """A number after a long name, or after a model number, is a quantity."""
+        return entry.is_item and entry.kind != MODEL and (entry.year > 0 or entry.words < 5)
+
+    def _among(self, entries: list[Entry], span: Span, texts: Sequence[str], history: History) -> Entry | None:
+        """Each kind of evidence in turn leaves the entries that fit it, if any do."""
+        text, clues = texts[span.text], self._holders(span.group)
+        entries = [entry for entry in entries if entry.plurals == span.plurals] or entries
+        if _YEARS.search(text, max(span.start - _YEAR_BEFORE, 0), span.end + _YEAR_AFTER):
+            entries = _of_the_year(entries, span, text)
+        if entries[0].kind < SUBTITLE:
+            # A whole name beats the head of another, whatever came before.
+            entries = [entry for entry in entries if entry.kind < HEAD]
+        if clues and len(entries) > 1:
+            entries = self._fitting(entries, span, narrowed(clues, _said_round(text, span)))
+        if met := [entry for entry in entries if entry.entity_id in history.entities]:
+            latest = max([history.entities[entry.entity_id] for entry in met])
+            entries = [entry for entry in met if history.entities[entry.entity_id] == latest]
+        if clues and len(entries) > 1:
+            earlier = texts[max(span.text - _EARLIER_TURNS, history.first_text) : span.text]
+            said = chain.from_iterable(self._phrases(turn[-_SAME_TURN:]) for turn in reversed(earlier))
+            entries = self._fitting(entries, span, narrowed(clues, said))
+        if len(entries) == 1:
+            return entries[0]
+        return None if self._is_vague(entries) else _likeliest(entries, span, text)
+
+    def _is_vague(self, entries: list[Entry]) -> bool:
+        """Whether the words name a series or a maker, and so no one thing. Mere namesakes are not vague."""
+        best = entries[0]
+        if best.kind not in (MODEL, HEAD, LEADING):
+            return False
+        rivals = [entry for entry in entries if entry.kind == best.kind or not best.year]
+        return len({entry.text + entry.rest if entry.kind == LEADING else entry.name for entry in rivals}) > 1
+
+    def _fitting(self, entries: list[Entry], span: Span, places: set[int]) -> list[Entry]:
+        group = self._index.entries(span.group)
+        rows = {group[place].row for place in places}
+        return [entry for entry in entries if entry.row in rows] or entries
+
+    def _clue_holders(self, group: int) -> dict[str, set[int]]:
+        if len(entries := self._index.entries(group)) < 2:
+            return {}
+        holders = holders_of([*self._index.attributes.of(e.row), *self._details(e)] for e in entries)
+        return {clue: places for clue, places in holders.items() if len(places) < len(entries)}
+
+    def _details(self, entry: Entry) -> list[str]:
+        """What a name sets off at its end, such as a branch or a colour. A dated work has a subtitle there."""
+        if entry.year or entry.kind == FULL:
+            return []
+        parts = re.split(r"[(（\[,:|]| [-–—] | by ", entry.name)[1:]
+        return ["".join(keys_of(part)).removesuffix("店") for part in parts if not part.strip(" )]").isdigit()]
+
+    def may_be_vouched_for(self, span: Span) -> bool:
+        return bool(self._index.attributes.keys or self._holders(span.group))
+
+    def is_vouched_for(self, entry: Entry, span: Span, text: str) -> bool:
+        """Whether an attribute or a branch stands right by the words, as in "circles by post malone"."""
+        clues = {*self._index.attributes.of(entry.row), *self._details(entry)}
+        after = keys_of(text[span.end : span.end + _CLOSE])[:_CLOSE_WORDS]
+        before = keys_of(text[max(span.start - _CLOSE, 0) : span.start])[-_CLOSE_WORDS:]
+        return not clues.isdisjoint(chain(phrases(after), phrases(before)))
 
 
-def _likeliest(entries: list[Entry], size: int, article: str | None, years: list[int], history: History) -> Entry:
+def _of_the_year(entries: list[Entry], span: Span, text: str) -> list[Entry]:
+    after = _YEARS.findall(text, span.end, span.end + _YEAR_AFTER)
+    for year in after + _YEARS.findall(text, max(span.start - _YEAR_BEFORE, 0), span.start):
+        if dated := [entry for entry in entries if entry.year == int(year)]:
+            return dated
+    return entries
+
+
+def _likeliest(entries: list[Entry], span: Span, text: str) -> Entry:
+    written = article_before(text, span.start)
+    article, head = written.strip().lower(), entries[0]
+    # In "the Joker", the article may as well belong to the sentence.
+    is_telling = article and not (written.islower() and span.capitals)
+
     def preference(entry: Entry) -> tuple[object, ...]:
         return (
-            -years.index(entry.year) if entry.year in years else -len(years),
-            history.entities.get(entry.entity_id, 0) if entry.kind != HEAD or entries[0].kind == HEAD else 0,
-            entry.year is not None or (entry.kind == FULL and entries[0].year is None),
-            0 if entry.in_series and entry.rank < entries[0].rank else -entry.kind,
+            entry.year > 0 or (entry.kind == FULL and not head.year),
+            0 if entry.in_series and entry.rank > head.rank else -entry.kind,
             entry.in_series,
             # "Alien" is not "A Lien", but a stray apostrophe or numeral tells little.
-            len(entry.folded) == size,
-            entry.article == article if article in ARTICLES else True,
-            -entry.rank[0],
-            article is None or article in ARTICLES or not entry.article,
+            entry.words == span.words,
+            not is_telling or entry.article == article,
+            entry.rank[0],
+            bool(article) or not entry.article,
+            text.startswith(entry.rest, span.end),
+            not entry.year and text.startswith(entry.text, span.start),
         )
 
     best = max(entries, key=preference)
     # Catalogues list some works twice. The fuller spelling then stands for both.
-    twins = [e for e in entries if e.year and (e.year, e.kind, e.rank[0]) == (best.year, best.kind, best.rank[0])]
-    if len(twins) < 2 or best.entity_id in history.entities:
-        return best
-    return max(twins, key=lambda entry: len(entry.article + "".join(entry.words)))
+    twins = [e for e in entries if e.year == best.year > 0 and e.kind == best.kind and e.rank[0] == best.rank[0]]
+    return max([best, *twins], key=lambda e: len(e.article + letters_of(e.text))) if len(twins) > 1 else best
 
 
-def _instalment(passage: Passage, word: int) -> int:
-    """Where the number stands, if the words from this one make the title before them a sequel. Otherwise -1."""
-    words, gaps = passage.words, passage.gaps
-    if word + 1 < len(words) and words[word].key in ("part", "chapter", "volume") and len(gaps[word]) < 3:
-        word += 1
-    if word == len(words) or words[word].key not in _SEQUEL_NUMBERS or gaps[word] not in (" ", ""):
-        return -1
-    goes_on = word + 1 < len(words)
-    if goes_on and gaps[word + 1] in ("/", ".", ":") and words[word + 1].shape == DIGITS:
-        return -1  # A rating or a time.
-    is_numeral = words[word].shape != LOWER or words[word].folded.startswith("i")
-    if goes_on and gaps[word + 1] == " " and (not is_numeral or words[word].folded == "v"):
-        return -1  # "Frozen two summers ago", "Alien v Predator".
-    return -1 if _counts(passage, word) else word
+def _said_round(text: str, span: Span) -> Iterator[str]:
+    """The phrases round a span. What follows it closely most often belongs to it, and then what comes just before."""
+    after = keys_of(text[span.end : span.end + _SAME_TURN])
+    before = keys_of(text[max(span.start - _SAME_TURN, 0) : span.start])
+    yield from phrases(after[:_CLOSE_WORDS])
+    yield from phrases(before[-_CLOSE_WORDS:], backwards=True)
+    yield from phrases(after)
+    yield from phrases(before, backwards=True)
 
 
-def _counts(passage: Passage, number: int) -> bool:
-    """Whether the number counts something, as in "I saw Frozen 2 times"."""
-    after = passage.words[number + 1 : number + 2]
-    is_small = passage.words[number].key in _SEQUEL_NUMBERS
-    return is_small and any(word.folded in _COUNTED for word in after) and not passage.gaps[number + 1].strip()
+def _newest_or_oldest(entries: list[Entry], *, is_new: bool) -> list[Entry]:
+    """Of a title's remakes and sequels, the one that "the new" or "the original" means."""
+    works = [entry for entry in entries if entry.year and entry.kind not in (SUBTITLE, LEADING)]
+    year = (max if is_new else min)((entry.year for entry in works), default=0)
+    return [entry._replace(kind=min(entry.kind, SHORTENED)) for entry in works if entry.year == year] or entries
 
 
 def _sequel(entries: list[Entry], number: int) -> list[Entry]:
@@ -104,20 +180,3 @@ def _sequel(entries: list[Entry], number: int) -> list[Entry]:
     series = [entry for _, entry in works]
     unbroken = [entry.kind for entry in series[:number]] == [FULL] + [HEAD] * (number - 1)
     return series[number - 1 : number] if unbroken else []
-
-
-def _bracketed_year(passage: Passage, word: int) -> bool:
-    gaps = passage.gaps
-    return (
-        gaps[word].endswith(("(", "（"))
-        and gaps[word + 1].startswith((")", "）"))
-        and bool(_is_year(passage.words[word].folded))
-    )
-
-
-def end_of(passage: Passage, bounds: list[int], span: Span, stop: int, limit: int) -> tuple[int, int]:
-    """A mention's last character and word. It takes in a year in brackets."""
-    year = span.last + 1
-    if year < stop and len(passage.gaps[year].strip()) == 1 and _bracketed_year(passage, year):
-        return min(bounds[2 * year + 1] + 1, limit), year
-    return bounds[2 * span.last + 1], span.last

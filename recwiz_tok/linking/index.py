@@ -1,169 +1,194 @@
-"""Every form of every name, by key."""
+"""Each way to write each name, by its code."""
 
-import re
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain
+from functools import lru_cache
 from typing import NamedTuple
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
+import numpy as np
 
-from recwiz_tok.caches import Memo
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.linking.name_forms import FULL, SUBTITLE, parse_name
-from recwiz_tok.linking.words import ARTICLES, NUMBER_END, fold, split_words, word_keys, words_of
+from recwiz_tok.linking.attributes import Attributes
+from recwiz_tok.linking.codes import CodeTable, code_of, codes_of
+from recwiz_tok.linking.forms import FORM_ARTICLES, Forms
+from recwiz_tok.linking.lexicon import (
+    COUNTS,
+    EDGE,
+    FUNCTION_RARITY,
+    PLURALS,
+    RARITY,
+    SPELLING,
+    UNSPACED,
+    WORDS,
+    Lexicon,
+)
+from recwiz_tok.linking.model import Model
+from recwiz_tok.linking.name_forms import FULL, HEAD, KEY, LEADING, MODEL, SUBTITLE
+from recwiz_tok.linking.spelling import Speller
+from recwiz_tok.linking.tokens import Tokens
+from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 
-# `NameIndex.starts` holds the beginnings of keys up to this length.
-START_LENGTH = 7
-_LAST = "\U0010ffff"
-_NUMBERS = re.compile(rf"\d+{NUMBER_END}")
+# What `NameIndex.marks` says of a code. It is a hash table with no keys, so either may be a false alarm.
+BEGINS_A_NAME, IS_A_NAME = 1, 2
 # A short form that more names share, such as "The Movie", identifies none of them.
-_MAX_SHARING = 16
+_MAX_SHARING = 32
 _SERIES_SIZE = 3
-# Bounds the work of one search for near spellings, whatever the catalogue's size.
-_MAX_COMPARED = 2_000
+# The most words that follow the first, in a name that is no listing.
+_SHORT_NAME = 4
+_FORMS_AT_ONCE = 20_000
+_CACHED_GROUPS = 100_000
+
+# A spelling is a form, or its leading words.
+_SPELLING = np.dtype(
+    [
+        ("code", "u8"),
+        # Of the first word, and of the word that comes next in the form.
+        ("word_codes", "u8", 2),
+        *((name, "i4") for name in ("form", "end", "next_token", "words_left")),
+        ("kind", "i4"),
+        ("counts", "i4", len(COUNTS)),
+    ]
+)
 
 
 class Entry(NamedTuple):
-    """One form of one entity's name. Entries sort best first."""
+    """One spelling of one entity's name."""
 
     kind: int
-    # Less is better: by popularity, then the newest, the least qualified, and the catalogue's order.
+    # More is better: by standing, then the newest, the least qualified, and the catalogue's order.
     rank: tuple[float, int, int, int]
     entity_id: int
-    year: int | None
+    row: int
+    name: str
+    year: int
     is_item: bool
-    # A subtitle in a series of several works, which people use as freely as a title.
-    in_series: bool
+    fame: float
     article: str
-    # The rest leave the article out.
-    words: list[str]
-    folded: list[str]
-    gaps: list[str]
+    # The rest leave the article out. `rest` is what the form has after `text`.
+    text: str
+    rest: str
+    words: int
+    plurals: int
+    # Whether it is a subtitle in a series of several works, which people use as freely as a title.
+    in_series: bool
 
 
 class NameIndex:
-    """A key is a form's word keys run together, less its leading article.
+    """Spellings are sorted by code and then best first. Those of one code make a group."""
 
-    Keys are kept sorted, so one bisection tells whether some name goes on from a given start. That needs a
-    fraction of an automaton's memory, and the details of a name are worked out only when a text uses it.
-    """
+    def __init__(self, catalog: Catalog, model: Model, language: str) -> None:
+        self.catalog, self.forms, self.attributes = catalog, Forms(catalog), Attributes(catalog)
+        self._speller = Speller(self.forms.texts)
+        # Nothing begins a name until the names have been read.
+        self._shift, self.marks = np.uint64(63), np.zeros(2, np.uint8)
+        self.lexicon = Lexicon(model, language, self._respell)
+        parts = [self._spell(first) for first in range(0, len(self.forms.texts) + 1, _FORMS_AT_ONCE)]
+        spellings, beginnings, words = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        self._shift = np.uint64(64 - max(len(beginnings) * 16, 2**16).bit_length())
+        self.marks = np.zeros(2 ** (64 - int(self._shift)), np.uint8)
+        self.marks[self.slots(beginnings)] = BEGINS_A_NAME
+        # How many names have each word. Words that many share, such as "Restaurant", say little.
+        self.word_counts = CodeTable(*np.unique(words, return_counts=True), missing=0)
+        self.spellings = spellings = spellings.take(self._telling(spellings))
+        codes = spellings["code"].copy()
+        self.marks[self.slots(codes)] = IS_A_NAME
+        self._group_offsets = _group_offsets(codes)
+        self.group_sizes, self.group_starts = np.diff(self._group_offsets), self._group_offsets[:-1]
+        self.groups = CodeTable(codes[self.group_starts], np.arange(len(self.group_starts)), missing=-1)
+        # "Alien" and "Aliens" are one group, and this finds the one that a text has.
+        self.by_spelling = CodeTable(spelt_codes(codes, spellings["counts"]), np.arange(len(codes)), missing=-1)
+        self.entries = lru_cache(_CACHED_GROUPS)(self._entries)
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._is_item = catalog.is_item(catalog.ids)
-        self._popularities = [] if catalog.popularity is None else sorted(catalog.popularity.tolist())
-        self._word_keys = word_keys()
-        self.rows: dict[str, tuple[int, ...]] = {}
-        self.vocabulary: set[str] = set()
-        self._add_names()
-        self.keys = [*sorted(self.rows), _LAST]
-        self.starts = {
-            start[:n] for start in {key[:START_LENGTH] for key in self.rows} for n in range(1, len(start) + 1)
-        }
-        self.only_items = bool(self._is_item.all())
-        self._spellings: dict[tuple[str, int], list[str]] = defaultdict(list)
-        for word in sorted(self.vocabulary):
-            self._spellings[word[:1], len(word)].append(word)
-        self.entries = Memo(self._entries)
-        self.near = Memo(self._near)
+    def slots(self, codes: Array) -> Array:
+        return (codes >> self._shift).view(np.int64)
 
-    def _add_names(self) -> None:
-        shared: dict[str, list[int]] = {}
-        for row, entity_id in enumerate(self._catalog.ids.tolist()):
-            for name in self._names(row, entity_id):
-                for form, kind in parse_name(name)[1]:
-                    words = self.word_keys_of(form)
-                    self.vocabulary.update(words)
-                    key = "".join(words)
-                    first = self.rows.setdefault(key, (row,))
-                    if first[0] != row:
-                        rows = shared.setdefault(key, [*first])
-                        if rows[-1] != row and (kind == FULL or len(rows) <= _MAX_SHARING):
-                            rows.append(row)
-        self.rows.update((key, tuple(rows)) for key, rows in shared.items())
-        self.rows.pop("", None)
+    def _respell(self, key: str) -> str:
+        """A word that no name has may still be words of one run together, as "ironman" is."""
+        if key in self._speller.known or self.marks[code_of(key) >> int(self._shift)]:
+            return key
+        return self._speller.nearest(key) or key
 
-    def _names(self, row: int, entity_id: int) -> tuple[str, ...]:
-        return self._catalog.names[row], *self._catalog.aliases.get(entity_id, ())
+    def _spell(self, first_form: int) -> tuple[Array, Array, Array]:
+        """For some forms: their spellings, the codes of all their beginnings, and those of their names' words."""
+        tokens = Tokens(self.forms.texts[first_form : first_form + _FORMS_AT_ONCE], self.lexicon)
+        is_word = tokens.shape[tokens.keyed] != EDGE
+        last, following = tokens.keyed[is_word], tokens.keyed[1:][is_word[:-1]]
+        text = tokens.text_of(last)
+        first, form = last[text.searchsorted(text)], text + first_form
+        kind, is_whole = self.forms.kinds[form], tokens.shape[following] == EDGE
+        beginnings, word_codes = tokens.codes(first, last), tokens.records["code"]
+        words = word_codes[last[kind == FULL]]
+        # Leading words end at a space: not inside "Spider-Man" or a run of Chinese, nor at a Chinese comma.
+        spaces = (~tokens.is_attached).cumsum()
+        is_apart = (spaces[following] > spaces[last]) & ((tokens.shape[last] != UNSPACED) | (following == last + 1))
+        kept = is_whole | (is_apart & (kind == FULL))
+        first, last, following, text = first[kept], last[kept], following[kept], text[kept]
+        spellings = np.empty(len(last), _SPELLING)
+        spellings["code"], spellings["form"] = beginnings[kept], form[kept]
+        spellings["word_codes"] = word_codes[np.stack([first, following], axis=1)]
+        spellings["end"] = tokens.end(last, text)
+        spellings["next_token"] = tokens.word[last + 1]
+        spellings["words_left"] = tokens.counts(last + 1, tokens.edges[text + 1])[:, WORDS]
+        spellings["kind"] = np.where(is_whole, kind, LEADING)[kept]
+        spellings["counts"] = tokens.counts(first, last)
+        return spellings, beginnings, words
 
-    def word_keys_of(self, form: str) -> list[str]:
-        words = words_of(form)
-        return list(map(self._word_keys.__getitem__, words[1:] if article_of(form, words) else words))
+    def _telling(self, spellings: Array) -> Array:
+        """The spellings that can tell which entity is meant, in order."""
+        forms, form = self.forms, spellings["form"]
+        rows = forms.rows[form]
+        name_lengths = lengths_of(self.catalog.names)[rows]
+        kinds, codes = spellings["kind"], spellings["code"]
+        order = np.lexsort((name_lengths, -forms.years[form], -forms.standing[rows], kinds, codes))
+        kinds, codes = kinds[order], codes[order]
+        offsets = _group_offsets(codes)
+        group = owners(offsets)
+        # Leading words yield to a form that has just those words, unless that is itself the head of a longer name.
+        best = kinds[offsets[group]]
+        kept = (kinds != LEADING) | (best >= HEAD) | (best == MODEL)
+        is_vague = np.diff(offsets_of(kept)[offsets])[group] > _MAX_SHARING
+        # A brand or a town is an attribute of many things, even if only one has it in its name.
+        is_vague |= np.isin(codes, codes_of(self.attributes.keys)) & (kinds >= SUBTITLE)
+        # Nor does "It is" pick anything out, nor the first word of a long listing, which is its maker.
+        words, rarity = spellings["counts"][:, WORDS], spellings["counts"][:, RARITY]
+        is_empty = (rarity < FUNCTION_RARITY * words) | ((words == 1) & (spellings["words_left"] > _SHORT_NAME))
+        is_vague |= np.isin(group, group[is_empty[order] & (kinds == LEADING)]) & (kinds == LEADING)
+        return order[kept & ((kinds <= KEY) | ~is_vague)]
 
-    def key_of(self, form: str) -> str:
-        return "".join(self.word_keys_of(form))
-
-    def _entries(self, key: str) -> list[Entry]:
-        rows = self.rows.get(key, ())
-        entries = [entry for row in rows for entry in self._row_entries(row, key)]
-        return sorted((e for e in entries if e.kind == FULL or len(rows) <= _MAX_SHARING), key=lambda e: e[:2])
-
-    def _row_entries(self, row: int, key: str) -> Iterator[Entry]:
-        catalog = self._catalog
-        entity_id, is_item = int(catalog.ids[row]), bool(self._is_item[row])
-        obscurity = 0.0 if catalog.popularity is None else -float(catalog.popularity[row])
-        names = list(map(parse_name, self._names(row, entity_id)))
-        for stated, forms in names:
-            year = stated or names[0][0]
-            rank = obscurity, -(year or 0), len(catalog.names[row]), row
-            for form, kind in forms:
-                if len(names) == len(forms) == 1 or self.key_of(form) == key:
-                    parts = split_words(form)
-                    article = article_of(form, parts[1::2])
-                    words, gaps = (parts[3::2], parts[4:-1:2]) if article else (parts[1::2], parts[2:-1:2])
-                    in_series = kind == SUBTITLE and self._is_series(forms[0][0].removesuffix(form))
-                    yield Entry(
-                        kind, rank, entity_id, year, is_item, in_series, article, words, [*map(fold, words)], gaps
+    def _entries(self, group: int) -> list[Entry]:
+        forms, entries, seen = self.forms, [], set()
+        spellings = self.spellings[self._group_offsets[group] : self._group_offsets[group + 1]]
+        for form, end, kind, counts in zip(
+            *(spellings[c].tolist() for c in ("form", "end", "kind", "counts")), strict=True
+        ):
+            row, year, text = forms.rows.item(form), forms.years.item(form), forms.texts[form]
+            article = FORM_ARTICLES[forms.articles.item(form)]
+            if (identity := (row, year, article, counts[SPELLING])) not in seen:
+                seen.add(identity)
+                name = self.catalog.names[row]
+                rank = forms.standing.item(row), year, -len(name), -row
+                in_series = kind == SUBTITLE and self._is_series(forms.series_of(form))
+                entity = self.catalog.ids.item(row), row, name, year, forms.is_item.item(row), forms.fame.item(row)
+                entries.append(
+                    Entry(
+                        kind, rank, *entity, article, text[:end], text[end:], counts[WORDS], counts[PLURALS], in_series
                     )
+                )
+        return entries
 
-    def _is_series(self, head: str) -> bool:
-        return len(self.rows.get(self.key_of(head), ())) >= _SERIES_SIZE
+    def entries_of(self, key: str) -> list[Entry]:
+        group = self.groups[codes_of([key])].item()
+        return self.entries(group) if group >= 0 else []
 
-    def is_called(self, entry: Entry, name: str) -> bool:
-        """Whether this is the entity's name or alias to the letter, which tells "C#" from "C"."""
-        return name in self._names(entry.rank[-1], entry.entity_id)
-
-    def fame(self, entry: Entry) -> float:
-        """From -1 for the least popular entity to 1 for the most; 0 without popularity."""
-        if not (count := len(self._popularities)):
-            return 0.0
-        popularity = -entry.rank[0]
-        return (bisect_left(self._popularities, popularity) + bisect_right(self._popularities, popularity)) / count - 1
-
-    def begins_a_key(self, start: str) -> bool:
-        return self.keys[bisect_left(self.keys, start)].startswith(start)
-
-    def _near(self, key: str) -> list[str]:
-        """The keys a slip or two away, nearest first. They begin alike and hold the same numbers."""
-        if not (slips := allowed_slips(key)):
-            return []
-        for length in range(2, len(key)):
-            low = bisect_left(self.keys, key[:length])
-            high = bisect_left(self.keys, key[:length] + _LAST, low)
-            if high - low <= _MAX_COMPARED:
-                break
-        pool = self.keys[low : min(high, low + _MAX_COMPARED)]
-        found = process.extract(key, pool, scorer=OSA.distance, score_cutoff=slips)
-        return [other for other, distance, _ in found if distance and _NUMBERS.findall(other) == _NUMBERS.findall(key)]
-
-    def near_words(self, word: str) -> list[str]:
-        """The words of names that are a slip or two away, nearest first."""
-        if not (slips := allowed_slips(word)) or not word.isalpha():
-            return []
-        lengths = (len(word), len(word) + 1, len(word) - 1)
-        pool = list(chain.from_iterable(self._spellings.get((word[0], n), [])[:_MAX_COMPARED] for n in lengths))
-        found = process.extract(word, pool, scorer=OSA.distance, score_cutoff=slips)
-        return [other for other, _, _ in found if other.isalpha()]
+    def _is_series(self, key: str) -> bool:
+        group = self.groups[codes_of([key])].item()
+        return group >= 0 and self.group_sizes.item(group) >= _SERIES_SIZE
 
 
-def allowed_slips(key: str) -> int:
-    return 0 if len(key) < 5 or len(key) > 100 else 1 if len(key) < 12 else 2
+def spelt_codes(codes: Array, counts: Array) -> Array:
+    return codes + counts[:, SPELLING].astype(np.uint64)
 
 
-def article_of(form: str, words: list[str]) -> str:
-    """The leading article, if the form has one. The A of "A.I." is not one."""
-    first = words[0].lower() if len(words) > 1 else ""
-    return first if first in ARTICLES and f"{words[0]} " in form else ""
+def _group_offsets(sorted_codes: Array) -> Array:
+    opens = np.ones(len(sorted_codes) + 1, bool)
+    opens[1:-1] = sorted_codes[1:] != sorted_codes[:-1]
+    return opens.nonzero()[0]

@@ -1,23 +1,33 @@
 """The linker: one face over finding mentions and resolving titles."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from recwiz_tok.checks import check_whole
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus, mention_columns
 from recwiz_tok.data.dialogue import Mention
+from recwiz_tok.data.feedback import SHOWN
+from recwiz_tok.data.keys import as_entity_id
 from recwiz_tok.errors import InputError
-from recwiz_tok.linking.answer_entries import Listed, longer_readings, title_of
+from recwiz_tok.linking.answer_entries import Listed, longer_readings, remark_of, title_of
 from recwiz_tok.linking.answers import final_part, marked_layouts, plain_lines
 from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
-from recwiz_tok.linking.passage import History
-from recwiz_tok.linking.titles import SURE, Candidate, rank_candidates
+from recwiz_tok.linking.scoring import Scorer
+from recwiz_tok.linking.titles import SURE, Candidate, Resolver
+from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
+
+# A corpus is linked in batches of whole dialogues, whose arrays then fit the processor's cache.
+_BATCH_CHARACTERS = 100_000
+
+Value = TypeVar("Value")
 
 
 class Linker:
@@ -37,7 +47,7 @@ class Linker:
         _check_text(language, "language")
         self._catalog = catalog
         self._options: dict[str, Any] = {"min_confidence": float(min_confidence), "language": language}
-        self._built: Finder | None = None
+        self._built: tuple[Finder, Resolver] | None = None
         self._building = threading.Lock()
 
     @property
@@ -55,73 +65,124 @@ class Linker:
     def __repr__(self) -> str:
         return f"Linker({self._catalog!r})"
 
-    @property
-    def _finder(self) -> Finder:
+    def _parts(self) -> tuple[Finder, Resolver]:
         with self._building:
             if self._built is None:
-                self._built = Finder(NameIndex(self._catalog), trained_model(), **self._options)
+                model = trained_model()
+                index = NameIndex(self._catalog, model, self._options["language"])
+                self._built = Finder(index, Scorer(index, model), self._options["min_confidence"]), Resolver(index)
             return self._built
 
-    def find(self, turns: Sequence[str], *, known: Sequence[Sequence[Mention]] | None = None) -> list[list[Mention]]:
+    def find(
+        self,
+        turns: Sequence[str],
+        *,
+        known: Sequence[Sequence[Mention]] | None = None,
+        shown: Sequence[Sequence[int]] | None = None,
+    ) -> list[list[Mention]]:
         """The mentions in each turn of one dialogue, in order. No turn's result depends on a later turn.
 
-        `known` holds each turn's existing mentions. They are returned too, are never overlapped, and count as
-        context. Any without a span come last.
+        Args:
+            turns: The text of each turn.
+            known: Each turn's existing mentions. They are returned too, are never overlapped, and count as context.
+                One without a span gets one if the text names its entity, and otherwise comes last.
+            shown: For each turn, the ids of the items that it showed, in order. They come first among namesakes, and
+                "the second one" picks from them.
         """
         if isinstance(turns, str):
             raise InputError("find takes a dialogue's turns; for one text, pass [text]")
-        if known is not None and len(known) != len(turns):
-            raise InputError(f"there are {len(turns)} turns but known mentions for {len(known)}")
-        finder, history, found = self._finder, History(), []
-        for number, text in enumerate(turns):
+        turns = list(turns)
+        for text in turns:
             _check_text(text, "a turn")
-            found.append(finder.find(text, _in_order(known[number], text) if known and known[number] else (), history))
-        return found
+        for what, given in (("known mentions", known), ("shown items", shown)):
+            if given is not None and len(given) != len(turns):
+                raise InputError(f"there are {len(turns)} turns but {what} for {len(given)}")
+        known_by_turn = {turn: _in_order(each, turns[turn]) for turn, each in enumerate(known or ()) if each}
+        shown_by_turn = {turn: list(map(as_entity_id, ids)) for turn, ids in enumerate(shown or ()) if len(ids)}
+        for ids in shown_by_turn.values():
+            self._catalog.rows(np.array(ids))
+        return self._parts()[0].find(turns, (), known_by_turn, shown_by_turn)
 
     def link(self, corpus: Corpus) -> Corpus:
         """The corpus over this linker's catalogue, with the mentions found in its text added to those it has."""
         if not isinstance(corpus, Corpus):
             raise InputError(f"link takes a Corpus, not {type(corpus).__name__}; for a list of texts, use find")
         corpus = corpus.with_catalog(self._catalog)
+        finder, shown = self._parts()[0], corpus.feedback.by_turn(SHOWN, corpus.num_turns)
         found: list[list[Mention]] = []
-        for start, end in pairwise(corpus.turn_offsets.tolist()):
-            has_mentions = corpus.mention_offsets[start] < corpus.mention_offsets[end]
-            known = [corpus.turn(turn).mentions for turn in range(start, end)] if has_mentions else None
-            found += self.find(corpus.texts[start:end], known=known)
+        for openings in _batches(corpus):
+            first, end = openings[0], openings[-1]
+            known = _by_turn(_mentions(corpus, first, end), corpus.mention_offsets[first : end + 1])
+            offsets = shown.offsets[first : end + 1]
+            shown_by_turn = _by_turn(shown.values[offsets[0] : offsets[-1]].tolist(), offsets)
+            found += finder.find(corpus.texts[first:end], set((openings - first).tolist()), known, shown_by_turn)
         return corpus.with_mentions(**mention_columns(found))
 
     def candidates(self, title: str, limit: int = 5) -> list[Candidate]:
         """The entities that a title may mean, best first, including those too doubtful for `resolve`."""
         _check_text(title, "a title")
         check_whole("limit", limit, 1)
-        finder = self._finder
-        ranked = rank_candidates(title, finder.index, finder.lexicon)
-        if not ranked and (entity_id := self._catalog.entity2id.get(title)) is not None:
-            return [Candidate(entity_id, 1.0)]  # A name with no words in it, such as "$".
-        return ranked[:limit]
+        return self._ranked(title)[:limit]
 
     def resolve(self, title: str) -> int | None:
-        """The id of the entity with this title, or None. It never settles for another year or sequel."""
-        return next((entity_id for entity_id, score in self.candidates(title, 1) if score >= SURE), None)
+        """The id of the entity with this title, or None. It never settles for another year, sequel, model or size."""
+        return _sure(self.candidates(title, 1))
+
+    def _ranked(self, title: str, remark: str = "") -> list[Candidate]:
+        ranked = self._parts()[1].candidates(title, remark)
+        entity_id = self._catalog.entity2id.get(title)
+        if entity_id is not None and entity_id not in dict(ranked):
+            return [Candidate(entity_id, 1.0)]  # A name with no words in it, such as "$".
+        return ranked
 
     def resolve_answer(self, answer: str) -> list[int | None]:
         """For each entry of a model's ranked list, its id or None. For an answer in prose, the ids it mentions."""
         _check_text(answer, "an answer")
-        answer = final_part(answer)
-
-        def is_name(line: str) -> bool:
-            return self._catalog.id_of(line) is not None
-
-        marked = [list(map(self._resolve_entry, entries)) for entries in marked_layouts(answer, is_name)]
-        plain = list(map(self._resolve_entry, plain_lines(answer, is_name)))
-        ids = max([*marked, plain], key=lambda ids: len(ids) - ids.count(None))
-        if marked or ids.count(None) < len(ids):
+        answer, is_name = final_part(answer), self._catalog.entity2id.__contains__
+        marked, tried = list(marked_layouts(answer, is_name)), []
+        for entries in (*marked, plain_lines(answer, is_name)):
+            ids = list(map(self._resolve_entry, entries))
+            resolved = [entity_id for entity_id in ids if entity_id is not None]
+            # Headings may be genres, which a catalogue holds without recommending them.
+            items = self._parts()[1].count_items(resolved)
+            if 2 * items >= len(ids) > 0:
+                return ids
+            tried.append((items, len(resolved), ids))
+        _, any_resolved, ids = max(tried, key=lambda each: each[:2])
+        if marked or any_resolved:
             return ids
         return [mention.entity_id for mention in self.find([answer])[0]] or ids
 
     def _resolve_entry(self, entry: Listed) -> int | None:
-        named = (text for text in longer_readings(entry) if self._catalog.id_of(text) is not None)
-        return self.resolve(next(named, None) or title_of(entry))
+        spells_a_name = self._parts()[1].spells_a_name
+        whole = (text for text in longer_readings(entry) if text in self._catalog.entity2id or spells_a_name(text))
+        return _sure(self._ranked(next(whole, None) or title_of(entry), remark_of(entry)))
+
+
+def _sure(ranked: list[Candidate]) -> int | None:
+    return ranked[0].entity_id if ranked and ranked[0].score >= SURE else None
+
+
+def _batches(corpus: Corpus) -> Iterator[Array]:
+    """For each batch of dialogues, the turn at which each starts, and the turn after the last."""
+    sizes = offsets_of(lengths_of(corpus.texts) + 1)[corpus.turn_offsets]
+    firsts = np.flatnonzero(np.diff(sizes[:-1] // _BATCH_CHARACTERS, prepend=-1))
+    return (corpus.turn_offsets[first : end + 1] for first, end in pairwise([*firsts.tolist(), len(corpus)]))
+
+
+def _mentions(corpus: Corpus, first: int, end: int) -> list[Mention]:
+    """Those of the turns from `first` up to `end`."""
+    part = slice(corpus.mention_offsets[first], corpus.mention_offsets[end])
+    columns = (column[part].tolist() for column in (corpus.starts, corpus.ends, corpus.entity_ids, corpus.confidences))
+    return [Mention(*row) if row[0] >= 0 else Mention(None, None, *row[2:]) for row in zip(*columns, strict=True)]
+
+
+def _by_turn(values: list[Value], offsets: Array) -> dict[int, list[Value]]:
+    """The values of each turn that has any."""
+    by_turn: dict[int, list[Value]] = {}
+    for turn, value in zip(owners(offsets - offsets[0]).tolist(), values, strict=True):
+        by_turn.setdefault(turn, []).append(value)
+    return by_turn
 
 
 def _check_text(value: object, what: str) -> None:

@@ -42,6 +42,7 @@ def test_every_name_resolves_to_itself():
         ("Star Wars (1983)", "Star Wars: Episode VI - Return of the Jedi (1983)"),
         ("The Godfather 2", "Godfather: Part II, The (1974)"),
         ("Das Leben der Anderen", "Lives of Others, The (Das Leben der Anderen) (2006)"),
+        ("Inception (Christopher Nolan)", "Inception (2010)"),
         ("Water (1985)", "Water (1985 film)"),
         ("The Joker", "The Joker (1960)"),
         ("500 Days of Summer", "(500) Days of Summer (2009)"),
@@ -70,6 +71,52 @@ def test_resolves_other_spellings(title, name):
 )
 def test_never_settles_for_a_neighbour(title):
     assert LINKER.resolve(title) is None
+
+
+LISTINGS = [
+    "Sony WH-1000XM5 Wireless Noise Canceling Headphones, Black",
+    "SanDisk Ultra Flair USB 3.0 Flash Drive, 64GB",
+    "SanDisk Ultra Flair USB 3.0 Flash Drive, 128GB",
+    "Lodge Pre-Seasoned Cast Iron Skillet with Assist Handle, 12 Inch",
+    "Adobe Photoshop Elements 2023 Photo Editing Software for Windows",
+    "Bounty Select-A-Size Paper Towels, White, Pack of 8",
+    "Harry Potter and the Goblet of Fire",
+]
+
+
+@pytest.mark.parametrize(
+    ("title", "row"),
+    [
+        ("sony wh1000xm5 bluetooth over-ear headset", 0),
+        ("WH-1000XM5", 0),
+        ("128 GB Sandisk Ultra Flair flash drive (USB 3.0)", 2),
+        ('Lodge 12" cast iron skillet, pre-seasoned', 3),
+        ("photoshop elements 2023 by adobe (photo editing, windows)", 4),
+        ("Bounty paper towels select a size 8 ct", 5),
+        ("Sony WH-1000XM4 Wireless Noise Canceling Headphones, Black", None),
+        ("Sony WH-1000XM5 Wireless Noise Canceling Headphones, Silver", None),
+        ("Hard carrying case for Sony WH-1000XM5", None),
+        ("SanDisk Ultra Flair USB 3.0 Flash Drive, 256GB", None),
+        ("SanDisk Ultra Flair USB 3.0 Flash Drive", None),
+        ("Lodge Pre-Seasoned Cast Iron Skillet with Assist Handle, 10 Inch", None),
+        ("Adobe Photoshop Elements 2024 Photo Editing Software for Windows", None),
+        ("Bounty Select-A-Size Paper Towels, White, 12 Pack", None),
+        ("Harry Potter and the Chamber of Secrets", None),
+        ("Stainless steel garlic press", None),
+    ],
+)
+def test_another_shops_title_resolves_if_its_model_and_sizes_agree(title, row):
+    assert Linker(Catalog(LISTINGS)).resolve(title) == row
+
+
+def test_attributes_and_keys_resolve_namesakes():
+    artists = {"artist": ["Adele", "Lionel Richie", "Beyoncé"]}
+    linker = Linker(Catalog(["Hello", "Hello", "Halo"], keys=["T-1001", "T-1002", "3"], attributes=artists))
+    titles = ["Hello by Lionel Richie", "Lionel Richie - Hello", "T-1002", "Hello by Beyonce", "3"]
+    assert list(map(linker.resolve, titles)) == [1, 1, 1, None, None]
+    answer = '1. **Hello** by Lionel Richie\n2. "Hello" - Adele\n3. "Hello" by Beyoncé\n4. T-1002'
+    assert linker.resolve_answer(answer) == [1, 0, None, 1]
+    assert linker.resolve_answer('[{"title": "Hello", "artist": "Lionel Richie"}]') == [1]
 
 
 def test_candidates_show_what_resolve_passes_over():
@@ -140,6 +187,10 @@ LIST = "1. Dune (1984)\n2. Spy Kids\n3. Alien"
         "**Dune** (1984)\n- Why: sand\n\n**Spy Kids**\n- Why: gadgets\n\n**Alien**\n- Why: dread",
         "### Light\n- Dune (1984)\n- Spy Kids\n### Dark\n- Alien",
         "1. Light\n   - Dune (1984)\n   - Spy Kids\n2. Dark\n   - Alien",
+        "['Dune (1984)', 'Spy Kids', 'Alien']",
+        "Based on your taste I picked these films\n<item>Dune (1984)</item>\nSpy Kids\nAlien (Sci-Fi)",
+        f"They liked:\n- Inception\n- Joker\n- Frozen II\nSo I recommend:\n{LIST}\n\nAll are older than Joker (2019)",
+        "1. Dune (1984): epic\n2. Spy Kids\n3. Alien - like Inception (2010), with teeth",
         "- Dune (1984)\n  - sand\n- Spy Kids\n  - gadgets\n- Alien",
         "1. [Dune](https://example.com/dune) (1984)\n2. `Spy Kids`\n3. Title: Alien",
     ],

@@ -1,0 +1,91 @@
+"""Where the words speak for themselves, whatever the network makes of their context."""
+
+import numpy as np
+
+from recwiz_tok.linking.codes import CodeTable
+from recwiz_tok.linking.forms import Forms
+from recwiz_tok.linking.lexicon import (
+    BREAKS,
+    CAPITAL,
+    CAPITALS,
+    FUNCTION,
+    FUNCTION_RARITY,
+    GIVEN_NAME,
+    MARK,
+    NUMBERS,
+    PROPER,
+    RARITY,
+    RESPELT,
+    SPELLING,
+    UNSPACED,
+    WORDS,
+    WRITING,
+)
+from recwiz_tok.linking.model import BASE, Model
+from recwiz_tok.linking.model_numbers import TIERS
+from recwiz_tok.linking.name_forms import FULL, KEY, MODEL
+from recwiz_tok.linking.phrase_levels import SEEN_IN_CHAT
+from recwiz_tok.linking.spotting import Spans
+from recwiz_tok.linking.tokens import Tokens
+from recwiz_tok.ragged import Array
+
+# Log odds.
+_LIKELY, _CERTAIN = 1.0, 4.0
+# Rarities in tenths. Words that add up to a long run are no accident, and a telling one is no small talk.
+_LONG_RUN, _UNUSUAL, _TELLING = 220, 50, 37
+
+
+class Overrules:
+    def __init__(self, forms: Forms, model: Model, levels: CodeTable) -> None:
+        self._forms, self._levels, self._is_tier = forms, levels, model.is_among(TIERS)
+
+    def apply(self, odds: Array, tokens: Tokens, spans: Spans) -> None:
+        kind, more = spans.spelling["kind"], spans.counts - spans.spelling["counts"]
+        is_exact = (more[:, SPELLING] == 0) & (more[:, BREAKS] <= 0) & (tokens.shape[spans.first] != UNSPACED)
+        least = np.where(is_exact & (spans.counts[:, RARITY] >= _LONG_RUN), _CERTAIN, -np.inf)
+        least[is_exact & (kind == FULL) & (least < 0) & self._is_plainly_named(tokens, spans, more)] = _LIKELY
+        is_overruled = odds[:, BASE] + odds[:, BASE + 1 :].clip(max=0).sum(axis=1) < least
+        odds[is_overruled] = odds[is_overruled].clip(min=0)
+        odds[:, BASE] = np.maximum(odds[:, BASE], least)
+        odds[_is_a_persons_first_name(tokens, spans), BASE] -= _CERTAIN
+        if (is_code := (kind == MODEL) | (kind == KEY)).any():
+            odds[is_code] = 0
+            odds[is_code, BASE] = np.where(self._is_another_thing(tokens, spans, more), -2 * _CERTAIN, _CERTAIN)[
+                is_code
+            ]
+
+    def _is_plainly_named(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
+        """Exact names win, unless they are ordinary words or part of a longer name."""
+        first, last, code, counts, _, spelling = spans
+        words, as_listed = counts[:, WORDS], more[:, WRITING] == 0
+        follows_a_name = (tokens.shape[first - 1] == CAPITAL) & ~_is_function_word(tokens, first - 1)
+        stands_alone = ~follows_a_name & (tokens.shape[last + 1] != CAPITAL)
+        is_telling = (counts[:, RARITY] > _TELLING * np.minimum(words, 2)) & (counts[:, NUMBERS] < words)
+        is_phrase = as_listed & (words > 1) & ((counts[:, CAPITALS] > 1) | (self._levels[code] < SEEN_IN_CHAT))
+        # A capital tells nothing where a sentence starts, or on a word that always has one.
+        is_inside = (counts[:, CAPITALS] != 1) | (tokens.shape[first - 1] < MARK)
+        is_word = as_listed & (tokens.shape[first] == CAPITAL) & (counts[:, RARITY] > _UNUSUAL)
+        is_word &= tokens.sort(first) < PROPER
+        # People and genres are not introduced as items are.
+        is_no_item = ~self._forms.is_item[self._forms.rows[spelling["form"]]] & (as_listed | (words > 1))
+        return stands_alone & is_telling & (is_phrase | (is_inside & (is_word | is_no_item)))
+
+    def _is_another_thing(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
+        """Whether words only happen to spell a model number or a key. "at 11 30" is a time, and not the AT1130."""
+        counts = spans.counts
+        is_split = ~tokens.is_attached[spans.first + 1] & (spans.last > spans.first)
+        is_everyday = _is_function_word(tokens, spans.first) & (tokens.shape[spans.first] <= CAPITAL)
+        is_numbers = (counts[:, NUMBERS] == counts[:, WORDS]) & (more[:, NUMBERS] > 0)
+        is_accident = ((is_everyday | is_numbers) & is_split) | (more[:, BREAKS] > 0) | (counts[:, RESPELT] > 0)
+        return is_accident | self._is_tier[tokens.word[spans.last + 1]]
+
+
+def _is_a_persons_first_name(tokens: Tokens, spans: Spans) -> Array:
+    """As "Judy" is in "Judy Garland"."""
+    after = spans.last + 1
+    has_surname = (tokens.shape[after] == CAPITAL) & (tokens.sort(after) != FUNCTION)
+    return has_surname & (spans.first == spans.last) & (tokens.sort(spans.first) == GIVEN_NAME)
+
+
+def _is_function_word(tokens: Tokens, token: Array) -> Array:
+    return tokens.records["counts"][token, RARITY] < FUNCTION_RARITY
