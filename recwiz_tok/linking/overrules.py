@@ -23,7 +23,7 @@ from recwiz_tok.linking.lexicon import (
 )
 from recwiz_tok.linking.model import BASE, Model
 from recwiz_tok.linking.model_numbers import TIERS
-from recwiz_tok.linking.name_forms import FULL, KEY, MODEL
+from recwiz_tok.linking.name_forms import FULL, KEY, MODEL, SUBTITLE
 from recwiz_tok.linking.phrase_levels import SEEN_IN_CHAT
 from recwiz_tok.linking.spotting import Spans
 from recwiz_tok.linking.tokens import Tokens
@@ -33,16 +33,22 @@ from recwiz_tok.ragged import Array
 _LIKELY, _CERTAIN = 1.0, 4.0
 # Rarities in tenths. Words that add up to a long run are no accident, and a telling one is no small talk.
 _LONG_RUN, _UNUSUAL, _TELLING = 220, 50, 37
+_NEXT_TWO = np.array([[1], [2]])
 
 
 class Overrules:
     def __init__(self, forms: Forms, model: Model, levels: CodeTable) -> None:
         self._forms, self._levels, self._is_tier = forms, levels, model.is_among(TIERS)
+        self._bracketed_year = np.array([[model.vocabulary["("]], [model.vocabulary["<year>"]]])
 
     def apply(self, odds: Array, tokens: Tokens, spans: Spans) -> None:
         kind, more = spans.spelling["kind"], spans.counts - spans.spelling["counts"]
         is_exact = (more[:, SPELLING] == 0) & (more[:, BREAKS] <= 0) & (tokens.shape[spans.first] != UNSPACED)
-        least = np.where(is_exact & (spans.counts[:, RARITY] >= _LONG_RUN), _CERTAIN, -np.inf)
+        is_certain = is_exact & (spans.counts[:, RARITY] >= _LONG_RUN)
+        # The year itself is checked when the entity is chosen.
+        has_year = (tokens.word.take(spans.last + _NEXT_TWO, mode="clip") == self._bracketed_year).all(axis=0)
+        is_certain |= has_year & (kind < SUBTITLE) & (self._forms.years[spans.spelling["form"]] > 0)
+        least = np.where(is_certain, _CERTAIN, -np.inf)
         least[is_exact & (kind == FULL) & (least < 0) & self._is_plainly_named(tokens, spans, more)] = _LIKELY
         is_overruled = odds[:, BASE] + odds[:, BASE + 1 :].clip(max=0).sum(axis=1) < least
         odds[is_overruled] = odds[is_overruled].clip(min=0)

@@ -58,6 +58,7 @@ def found(*turns, linker=LINKER):
         ("😀 I saw [Saw]", "Saw (2004)"),
         ("I liked [300]", "300 (2006)"),
         ("I liked [Dune (1984)] a lot", "Dune (1984)"),
+        ("[Up (2009)] and others are good.", "Up (2009)"),
         ("I liked [Dune] from 1984", "Dune (1984)"),
         ("I liked [Dune]", "Dune (2021)"),
         ("我很喜欢[流浪地球]这部电影", "流浪地球"),
