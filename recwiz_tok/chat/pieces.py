@@ -5,7 +5,7 @@ Piecing: rows that overlap are an opening, whole exchanges and a closing, so eac
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
@@ -23,14 +23,14 @@ _TOOL_TURN = with_strings_changed(
 )
 
 
-class _Form(NamedTuple):
+class Form(NamedTuple):
     """What the template writes round the texts, and each answer's edges as a number of parts and an offset."""
 
     glue: list[str]
     answers: list[tuple[int, int, int, int]]
 
     @classmethod
-    def of(cls, written: Rendered | None, count: int) -> "_Form | None":
+    def of(cls, written: Rendered | None, count: int) -> "Form | None":
         if written is None or written.text.count(PLACEHOLDER) != count:
             return None
 
@@ -39,6 +39,14 @@ class _Form(NamedTuple):
             return 2 * len(before) - 2, len(before[-1])
 
         return cls(written.text.split(PLACEHOLDER), [(*edge(start), *edge(end)) for start, end in written.answers])
+
+    @classmethod
+    def is_faithful(cls, write: Callable[[list[str]], Rendered | None], count: int) -> bool:
+        """Whether `write` puts so many texts, however awkward, into the gaps of one form."""
+        form = cls.of(write([PLACEHOLDER] * count), count)
+        # They differ from each other, unlike the placeholders, since a template may compare messages.
+        texts = [f"{number}{AWKWARD}" for number in range(count)]
+        return form is not None and (real := write(texts)) is not None and form.fill(texts).text == real.text
 
     def fill(self, texts: Sequence[Said]) -> Rendered:
         parts: list[Any] = [""] * (len(self.glue) + len(texts))
@@ -61,16 +69,12 @@ class Pieces:
         form = self._form(piece, role, len(turns)) if ordinary else None
         return form.fill(turns) if form else self._render(piece, role, turns)
 
-    def _make_form(self, piece: int, role: int, count: int) -> _Form | None:
-        return _Form.of(self._render(piece, role, [PLACEHOLDER] * count), count) if self._copies_texts else None
+    def _make_form(self, piece: int, role: int, count: int) -> Form | None:
+        return Form.of(self._render(piece, role, [PLACEHOLDER] * count), count) if self._copies_texts else None
 
     @cached_property
     def _copies_texts(self) -> bool:
-        count = 2 + len(self._last)
-        form = _Form.of(self._render(WHOLE, USER, [PLACEHOLDER] * count), count)
-        # They differ from each other, unlike the placeholders, since a template may compare messages.
-        texts = [f"{number}{AWKWARD}" for number in range(count)]
-        return form is not None and form.fill(texts).text == self.writer.write(USER, texts, self._goal).text
+        return Form.is_faithful(partial(self._render, WHOLE, USER), 2 + len(self._last))
 
     @cached_property
     def _frame(self) -> tuple[str, str] | None:

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 from functools import lru_cache
 from itertools import compress, count
 from operator import or_
@@ -85,7 +86,8 @@ class ChatRows:
         """`prompts` has each row's system prompt."""
         corpus, guard = job.corpus, job.engine.guard
         self.encoder, self.goal = stream.codec.encoder, Goal(generate, job.examples.rule == "dialogue")
-        key = json.dumps(options), repr(stream.settings)
+        # A template may write the date.
+        key = json.dumps(options), repr(stream.settings), date.today()
         self._templates = stream.codec.once(key, lambda: _Templates(stream, options or {}))
 
         texts = list(map(stream.rewrite, job.message_texts)) if job.may_have_markers else job.message_texts

@@ -1,6 +1,8 @@
 """`apply_chat_template` for messages with tags, with an assistant mask that is right for any template."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -9,9 +11,12 @@ import numpy as np
 from transformers.utils.chat_template_utils import get_json_schema
 
 from recwiz_tok.caches import Once
+from recwiz_tok.chat.anchors import PLACEHOLDER
 from recwiz_tok.chat.answers import AnswerFinder
+from recwiz_tok.chat.pieces import Form
 from recwiz_tok.chat.sandbox import GENERATION_TAG
 from recwiz_tok.chat.template import ChatTemplate
+from recwiz_tok.chat.writer import Rendered
 from recwiz_tok.compat.transformers import generation_ranges
 from recwiz_tok.data import markup
 from recwiz_tok.data.messages import Message, with_strings_changed
@@ -28,6 +33,8 @@ from recwiz_tok.tensors.columns import Sequences, Windows
 from recwiz_tok.tensors.outputs import ENTITIES
 
 Conversation = list[Message]
+# Up to this many conversations of one shape are each rendered for real.
+_FEW = 2
 _NOT_VARIABLES = ("chat_template", "add_generation_prompt", "continue_final_message")
 
 
@@ -75,6 +82,12 @@ def _untag(engine: Engine, conversations: list[Conversation]) -> Ragged:
     return Ragged(parsed.entities.values, parsed.entities.offsets[bounds])
 
 
+def _shape(messages: Conversation) -> tuple[str, ...]:
+    """The roles, if each message is only a role and a text."""
+    is_plain = all(len(m) == 2 and type(m.get("role")) is type(m.get("content")) is str for m in messages)
+    return tuple(message["role"] for message in messages) if is_plain else ()
+
+
 class _Masks:
     """Finds the assistant's characters under one call's options."""
 
@@ -99,8 +112,28 @@ class _Masks:
 
         return self._finders(repr(prompts), lambda: template.finder(render))
 
-    def __call__(self, messages: Conversation) -> tuple[str, list[tuple[int, int]]]:
-        """The conversation's text, and the assistant's characters in it."""
+    def of_all(self, conversations: list[Conversation]) -> list[Rendered]:
+        """Each conversation's text, and the assistant's characters in it. Those of one shape fill in one rendering."""
+        shapes = [_shape(messages) for messages in conversations]
+        common = [shape for shape, uses in Counter(shapes).items() if shape and uses > _FEW]
+        forms: dict[Any, Form | None] = {}
+        with suppress(Exception):  # A template can raise anything, and will do so again for the real texts.
+            # A template may change the texts of one role alone, so the longest shape of each set of roles is probed.
+            probes = {frozenset(shape): shape for shape in sorted(common, key=len)}
+            if all(Form.is_faithful(partial(self._of_texts, shape), len(shape)) for shape in probes.values()):
+                forms = {
+                    shape: Form.of(self._of_texts(shape, [PLACEHOLDER] * len(shape)), len(shape)) for shape in common
+                }
+        written = []
+        for shape, messages in zip(shapes, conversations, strict=True):
+            texts = [message["content"] for message in messages] if (form := forms.get(shape)) else []
+            written.append(form.fill(texts) if form and not any(self._template.unusual(texts)) else self._of(messages))
+        return written
+
+    def _of_texts(self, roles: Sequence[str], texts: list[str]) -> Rendered:
+        return self._of([{"role": role, "content": text} for role, text in zip(roles, texts, strict=True)])
+
+    def _of(self, messages: Conversation) -> Rendered:
         # A template may move the system prompt, so it is not looked for.
         prompts = list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
         is_as_given = not self._options.get("continue_final_message") and self._template.adapted(messages) == messages
@@ -113,12 +146,12 @@ class _Masks:
             text = self._stock_text(messages)
             if not GENERATION_TAG.search(self._source):
                 raise
-            return text, generation_ranges(self._primary, messages, self._options)
+            return Rendered(text, generation_ranges(self._primary, messages, self._options))
         if GENERATION_TAG.search(self._source) and any(text[end - 1 : end].isspace() for _, end in ranges):
             # No stop token shows where these answers end, so the template's blocks say whether the spaces belong.
             ends = [end for _, end in generation_ranges(self._primary, messages, self._options)]
             ranges = [(a, next((e for e in ends if a < e < b and text[e:b].isspace()), b)) for a, b in ranges]
-        return text, ranges
+        return Rendered(text, ranges)
 
     def _stock_text(self, messages: Conversation) -> str:
         return self._primary.apply_chat_template(messages, tokenize=False, **self._options)
@@ -153,8 +186,8 @@ def apply_chat_template(
     out: dict[str, Any] = {}
     shape, answers = plan.shapes[0], None
     if return_assistant_tokens_mask:
-        found = list(map(_Masks(stream, primary, options), conversations))
-        texts, answers = [text for text, _ in found], CharRanges.of([ranges for _, ranges in found])
+        found = _Masks(stream, primary, options).of_all(conversations)
+        texts, answers = [own.text for own in found], CharRanges.of([own.answers for own in found])
     else:
         texts = primary.apply_chat_template(conversations, tokenize=False, **options)
     tokens, spans = encoded = encode_written(stream, Written(texts, answers))

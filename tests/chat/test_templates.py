@@ -305,3 +305,22 @@ def test_a_system_prompt_for_each_dialogue():
     assert [stock("smollm3").decode(row["input_ids"]) for row in rows] == expected
     tok = recipe("chat-sft", "smollm3")
     assert [learnt_runs(tok, row) for row in tok.prepare(chats)] == [["Yes<|im_end|>"] * 2] * 12
+
+
+@pytest.mark.parametrize("name", ["qwen3", "gemma3", "llama3_1", "gptoss", "glm4moe"])
+@pytest.mark.parametrize("generate", [False, True])
+def test_a_batch_of_like_chats_gets_the_masks_that_each_gets_alone(name, generate):
+    tok = rw.BaseTokenizer(tokenizers=with_stock_template(name))
+    words = ["Hi", " padded ", "a </think> b", 'é "q"\n\nx', "", "Yes."]
+    roles = ["system", "user", "assistant", "user", "assistant"]
+    chats = [
+        [{"role": role, "content": words[(n + at * step) % 6]} for at, role in enumerate(roles[first : 5 - generate])]
+        for n in range(6)
+        for first in (0, 1)
+        for step in (0, 3)
+    ]
+    options = {"return_assistant_tokens_mask": True, "add_generation_prompt": generate}
+    together = tok.apply_chat_template(chats, **options)
+    for row, chat in enumerate(chats):
+        alone = tok.apply_chat_template(chat, **options)
+        assert [together[key][row] for key in alone] == list(alone.values())
