@@ -3,10 +3,12 @@
 import argparse
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from threading import current_thread, main_thread
 from typing import NoReturn
 
 from recwiz_tok.errors import RecwizError
@@ -29,7 +31,26 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else list(argv)
+    # A caller's own handler, or a shell's wish to ignore Ctrl-C, stays.
+    takes_over = signal.getsignal(signal.SIGINT) is signal.default_int_handler and current_thread() is main_thread()
+    try:
+        if takes_over:
+            signal.signal(signal.SIGINT, _interrupt_once)
+        return _run(sys.argv[1:] if argv is None else list(argv))
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if takes_over and signal.getsignal(signal.SIGINT) is _interrupt_once:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _interrupt_once(*_: object) -> NoReturn:
+    """A second Ctrl-C ends the process at once. Raised while the first is cleaned up, it would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
+def _run(argv: list[str]) -> int:
     # transformers would otherwise advise installing torch, which no command needs.
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     parser = _Parser(prog="recwiz-tok", description="Recommendation dialogues to model-ready tensors.")
@@ -53,6 +74,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (RecwizError, OSError) as error:
         print(f"recwiz-tok: {printable(str(error))}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
     return 0

@@ -12,7 +12,8 @@ from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.errors import InputError
 from recwiz_tok.files.display import printable
 from recwiz_tok.linking import Linker
-from recwiz_tok.readers import expand_sources, iter_blocks, write_corpus
+from recwiz_tok.readers import iter_blocks, write_corpus
+from recwiz_tok.readers.discover import find_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +37,12 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("link needs --catalog, the file of entities to find")
     linker = Linker(catalog, min_confidence=args.min_confidence, language=args.language)
     options = read_options(args)
-    paths = expand_sources(args.files, options)
+    sources = find_sources(args.files, options)
     counts: Counter[str] = Counter()
-    notes: Counter[str] = Counter()
+    notes = sources.notes
 
     def linked_blocks() -> Iterator[Corpus]:
-        for path in paths:
+        for path in sources.files:
             for block in iter_blocks(path, options):
                 corpus = block.read(catalog)
                 linked = linker.link(corpus)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files.atomic import write_bytes
 from recwiz_tok.files.display import printable
 from recwiz_tok.readers import expand_sources, read_corpora
+from recwiz_tok.readers.discover import find_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +43,8 @@ def run(args: argparse.Namespace) -> None:
     if choice and not args.html:
         raise InputError("--recipe and --tokenizer give the length histograms of --html; add that, or leave them out")
     options = read_options(args)
-    paths = expand_sources([*args.train, *args.files], options)
+    sources = find_sources([*args.train, *args.files], options)
+    paths = sources.files
     read = read_corpora(paths, catalog=read_catalog(args), options=options, allow_unknown=True)
     corpora = dict(zip(map(str, paths), read, strict=True))
     report = audit(corpora, list(map(str, expand_sources(args.train, options))))
@@ -49,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
         train = [corpora[name] for name in report["train"]]
         streams = choice.stream_lengths(list(corpora.values()), train) if choice else {}
         write_bytes(args.html, render_page(report, corpora, streams).encode())
+    for note, count in sources.notes.items():
+        print(printable(f"{count:,} {note}"), file=sys.stderr)
     print(json.dumps(report, indent=2) if args.json else _as_text(report))
 
 

@@ -1,14 +1,13 @@
 """Writes that appear whole or not at all."""
 
 import os
-import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recwiz_tok.errors import RecwizError, StoreError
+from recwiz_tok.files.scratch import scratch_folder
 
 
 @contextmanager
@@ -29,18 +28,16 @@ def staged(target: str | os.PathLike[str]) -> Iterator[Path]:
     It replaces a file or an empty folder, never a folder with something in it.
     """
     target = Path(target).resolve()
-    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with scratch_folder(target.parent, f".{target.name}.") as folder:
+            scratch = folder / "new"
             yield scratch
             for path in [scratch, *scratch.rglob("*")]:
                 if path.is_file():
                     with path.open("r+b") as file:
                         os.fsync(file.fileno())
             os.replace(scratch, target)
-        finally:
-            remove(scratch)
 
 
 def write_bytes(target: str | os.PathLike[str], content: bytes) -> None:
@@ -63,7 +60,7 @@ def update_folder(folder: Path, files: dict[str, bytes]) -> None:
             for name, content in files.items():
                 (new_folder / name).write_bytes(content)
         return
-    with writing(folder), tempfile.TemporaryDirectory(".partial", ".", folder) as scratch:
+    with writing(folder), scratch_folder(folder, ".update.") as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         old.mkdir()
         for name, content in files.items():

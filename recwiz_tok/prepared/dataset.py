@@ -7,9 +7,9 @@ import operator
 import os
 import posixpath
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from recwiz_tok.errors import InputError, StoreError
 from recwiz_tok.files import hub
 from recwiz_tok.files.atomic import staged
 from recwiz_tok.files.remote import is_url, locate
+from recwiz_tok.files.scratch import scratch_folder
 from recwiz_tok.prepared.batches import Batches
 from recwiz_tok.prepared.collator import Collator, LazyRow, Selection, collate_for_torch
 from recwiz_tok.prepared.origins import Origin
@@ -262,8 +263,9 @@ def load_prepared(source: str | os.PathLike[str], *, subfolder: str = "", **opti
 def _local_copy(system: Any, path: str, url: str) -> tuple[Path, StoreManifest]:
     if not system.exists(posixpath.join(path, MANIFEST)):
         raise StoreError(f"{url} is not prepared data: it has no {posixpath.join(path, MANIFEST)}")
-    copy, owner = Path(tempfile.mkdtemp(prefix="recwiz-")), os.getpid()
-    atexit.register(lambda: shutil.rmtree(copy, ignore_errors=True) if os.getpid() == owner else None)
+    until_exit, owner = ExitStack(), os.getpid()
+    copy = until_exit.enter_context(scratch_folder(Path(tempfile.gettempdir()), "recwiz-"))
+    atexit.register(lambda: until_exit.close() if os.getpid() == owner else None)
     (copy / SHARDS).mkdir()
 
     def fetch(name: str) -> Path:

@@ -11,6 +11,7 @@ import pytest
 from support import sample_corpus, write_dialogues
 
 import recwiz_tok as rw
+from recwiz_tok import cli
 
 
 @pytest.mark.parametrize("moment", ["as the workers start", "while they work"])
@@ -35,3 +36,11 @@ def test_ctrl_c_is_quiet_and_the_next_run_leaves_nothing_behind(tmp_path, moment
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     assert sorted(os.listdir(tmp_path)) == ["a.jsonl", "out", "tokenizer"]
     assert len(os.listdir(tmp_path / "out/shards")) == 1
+
+
+def test_ctrl_c_while_the_command_is_imported(monkeypatch):
+    def interrupted(name):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cli, "import_module", interrupted)
+    assert cli.main(["prepare", "--help"]) == 130

@@ -82,6 +82,8 @@ def test_what_is_passed_over_is_counted_and_named(tmp_path, capsys):
     assert rw.read_corpus(folder).notes == {note: 3}
     assert list(rw.read_corpus([folder, folder / "b.log"]).notes.values()) == [2]
     assert f"3 {note}" in prepare(capsys, folder, "-o", tmp_path / "out")[1]
+    for command in (["stats"], ["link", "--catalog", f"{folder}/films.csv", "-o", f"{tmp_path}/out.jsonl"]):
+        assert main([*command, str(folder)]) == 0 and note in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
