@@ -17,6 +17,7 @@ from recwiz_tok.errors import InputError
 from recwiz_tok.files import hub
 from recwiz_tok.pipeline import saved
 from recwiz_tok.pipeline.prepare import Pipeline
+from recwiz_tok.pipeline.saved_templates import edited_templates
 from recwiz_tok.recipes import declare
 from recwiz_tok.tensors.columns import Grid, Sequences
 
@@ -57,6 +58,7 @@ class ChosenTokenizer:
     args: argparse.Namespace
     stored: saved.Saved | None = None
     tokenizer: Any = None
+    has_edited_templates: bool = False
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> ChosenTokenizer:
@@ -75,14 +77,17 @@ class ChosenTokenizer:
         if not args.recipe and _by_name(args.tokenizer, "--tokenizer") == args.tokenizer[:1]:
             files = hub.Files(args.tokenizer[0], "model")
             if manifest := saved.read_manifest(files):
-                return cls(args, saved.Saved(files, manifest))
+                as_saved = manifest.tokenizers[0].attributes.get("chat_template") if manifest.tokenizers else None
+                is_edited = edited_templates(files, None, as_saved) is not None
+                return cls(args, saved.Saved(files, manifest), has_edited_templates=is_edited)
         return cls(args)
 
     def pipeline(self, catalog: Catalog | None, train: Callable[[], Iterable[Corpus]]) -> Pipeline:
         """`catalog` and `train` serve a tokenizer that has to be built."""
         args = self.args
         changes = _given(args, DEFAULT_OPTIONS)
-        base = self.stored.pipeline() if self.stored and not changes and not args.max_length else None
+        is_changed = changes or args.max_length or self.has_edited_templates
+        base = self.stored.pipeline() if self.stored and not is_changed else None
         if base is None:
             self.tokenizer = self._build(catalog, train, changes)
             base = self.tokenizer.pipeline()

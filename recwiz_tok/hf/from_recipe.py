@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
+from transformers.tokenization_utils_base import PreTrainedTokenizerBase
 
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.corpus import Corpus
@@ -11,6 +12,7 @@ from recwiz_tok.data.item_styles import Items, ItemWriter
 from recwiz_tok.errors import InputError
 from recwiz_tok.fields.model_text import write_items
 from recwiz_tok.hf.item_tokens import with_item_tokens
+from recwiz_tok.hf.python_parts import deep_copy
 from recwiz_tok.hf.wrapped import Tokenizers
 from recwiz_tok.recipes import Recipe, Source
 from recwiz_tok.vocab.loading import load_tokenizer
@@ -37,6 +39,10 @@ def _default(recipe: Recipe, source: Source, catalog: Catalog, corpora: Iterable
             raise InputError(f"{recipe.name} needs a word list: give corpus= (the training split) or words= (a table)")
         words = _word_source(corpora, catalog, ItemWriter(recipe.items, catalog))
     return word_tokenizer(words, extra_tokens=source.special_tokens, **options)
+
+
+def _own(given: Any) -> Any:
+    return deep_copy(given) if isinstance(given, PreTrainedTokenizerBase) else load_tokenizer(given)
 
 
 def _chosen(recipe: Recipe, given: Any) -> list[Any]:
@@ -68,7 +74,7 @@ def fitted_recipe(
     tokenizers.given_names = tuple(source.name for source in sources if source.name)
     needs_unknown = recipe.items.style == "unknown"
     for source, own in zip(sources, chosen, strict=True):
-        tokenizer = _default(recipe, source, catalog, corpora, words) if own is None else load_tokenizer(own)
+        tokenizer = _default(recipe, source, catalog, corpora, words) if own is None else _own(own)
         needs_unknown |= source.closed and recipe.items.style in ("token", "codes")
         _fit(tokenizer, source)
         tokenizers.append(tokenizer)

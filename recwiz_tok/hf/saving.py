@@ -174,7 +174,7 @@ def save(
         files |= {saved.STUB: _STUB, kwargs_name: (root / manifest.folder / saved.KWARGS).read_bytes()}
         _switch(root, filename_prefix, manifest, files, config)
     parts = (f"{manifest.folder}/{name}" for name in manifest.digests)
-    return tuple(str(root / name) for name in (config_name, kwargs_name, saved.STUB, *parts))
+    return tuple(str(root / name) for name in (config_name, *files, *parts))
 
 
 def _config(**entries: Any) -> bytes:

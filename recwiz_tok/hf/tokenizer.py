@@ -279,7 +279,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         save_jinja_files: bool = True,
         **options: Any,
     ) -> tuple[str, ...]:
-        """Write everything that loading needs, and give those paths. Other files, such as a model's, are left alone.
+        """Write everything that loading needs, and give the paths. Other files, such as a model's, are left alone.
 
         Args:
             legacy_format: Means nothing since transformers 5, which has one format.

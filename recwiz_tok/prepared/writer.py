@@ -20,6 +20,7 @@ from recwiz_tok.prepared.store import MANIFEST, SHARD_NAME, SHARDS, ShardEntry, 
 ONE_STORE = re.compile(rf"{re.escape(MANIFEST)}|{SHARDS}/({SHARD_NAME.pattern}|\..*\.partial)|(.*/)?\.DS_Store")
 STORES_AND_TOKENIZER = re.compile(
     rf"([^/]+/)?({ONE_STORE.pattern})|tokenizer_(config|kwargs)\.json|tokenization_recwiz\.py|recwiz-[0-9a-f]+/.*"
+    r"|chat_template\.jinja|additional_chat_templates/[^/]+\.jinja"
 )
 
 

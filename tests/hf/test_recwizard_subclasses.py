@@ -156,6 +156,7 @@ def test_a_tokenizer_with_python_parts_is_still_copied():
     assert (len(words), len(tok), len(other)) == (5, 6, 7)
     assert other.encode(TEXT + " new") == [2, 2, 3, 4, 2, 5] and other.decode([2, 3]) == "so-It"
     assert tok.prepare([[TEXT]])[0] == dict(tok(TEXT))
+    assert rw.BaseTokenizer.from_recipe("kbrd-gen", entity2id=ENTITIES, tokenizers=words).encode("so-so") == [2, 2]
 
 
 def test_python_parts_come_back_from_the_constructor_or_the_caller(tmp_path):

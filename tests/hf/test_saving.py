@@ -17,7 +17,6 @@ from recwiz_tok.pipeline import saved
 
 TEXTS = ["User: I LIKED <entity>Up (2009)</entity> zorblax<sep>System: " + "so " * 20, "hi"]
 CALL = {"padding": True, "truncation": True}
-OTHER_TEMPLATE = "additional_chat_templates/other.jinja"
 CONFIGS = ["gpt2", "bert", "llama", "qwen2", "mistral", None]
 
 
@@ -100,7 +99,7 @@ def test_saving_leaves_a_model_alone_and_nothing_stale(tok, tmp_path):
     written = tok.save_pretrained(tmp_path)
     assert {str(path) for path in tmp_path.rglob("*") if path.is_file()} == {
         *written,
-        *(str(tmp_path / name) for name in ("model.safetensors", "chat_template.jinja", OTHER_TEMPLATE)),
+        str(tmp_path / "model.safetensors"),
     }
     rw.BaseTokenizer({"Other": 0}).save_pretrained(tmp_path, filename_prefix="x")
     assert rw.BaseTokenizer.from_pretrained(tmp_path, filename_prefix="x").entity2id == {"Other": 0}

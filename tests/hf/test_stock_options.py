@@ -5,10 +5,11 @@ import json
 
 import pytest
 import transformers
-from support import BERT, ENTITIES, GPT2, T5, pretrained
+from support import BERT, ENTITIES, GPT2, SMOL, T5, pretrained, sample_corpus
 from tokenizers import normalizers
 
 import recwiz_tok as rw
+from recwiz_tok.cli import main
 
 TEXT = "Héllo World"
 
@@ -94,6 +95,17 @@ def test_templates_are_saved_where_transformers_puts_them_and_edits_count(tmp_pa
     (tmp_path / "chat_template.jinja").write_text("edited")
     assert rw.BaseTokenizer.from_pretrained(tmp_path).chat_template == {"default": "edited", "tool_use": "b", "x": "c"}
     assert rw.BaseTokenizer.from_pretrained(tmp_path, chat_template="given").chat_template == "given"
+
+
+def test_the_command_obeys_an_edited_template_and_can_replace_its_output(tmp_path):
+    rw.BaseTokenizer.from_recipe("chat-sft", catalog=sample_corpus().catalog, tokenizers=SMOL).save_pretrained(
+        tmp_path / "tok"
+    )
+    template = tmp_path / "tok/chat_template.jinja"
+    template.write_text(template.read_text().replace("SmolLM", "Zorblax"))
+    for _ in range(2):
+        main(["prepare", "sample", "--tokenizer", str(tmp_path / "tok"), "--out", str(tmp_path / "out"), "--overwrite"])
+    assert "Zorblax" in pretrained(SMOL).decode(rw.load_prepared(tmp_path / "out")[0]["input_ids"])
 
 
 def test_a_templates_name_is_no_path(tmp_path):
