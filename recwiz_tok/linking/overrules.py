@@ -32,13 +32,15 @@ from recwiz_tok.ragged import Array
 # Log odds.
 _LIKELY, _CERTAIN = 1.0, 4.0
 # Rarities in tenths. Words that add up to a long run are no accident, and a telling one is no small talk.
-_LONG_RUN, _UNUSUAL, _TELLING = 220, 50, 37
+_LONG_RUN, _UNUSUAL_PAIR, _UNUSUAL, _TELLING = 220, 90, 50, 37
+_CUES = ("at", "called", "named")
 _NEXT_TWO = np.array([[1], [2]])
 
 
 class Overrules:
     def __init__(self, forms: Forms, model: Model, levels: CodeTable) -> None:
         self._forms, self._levels, self._is_tier = forms, levels, model.is_among(TIERS)
+        self._is_cue = model.is_among(_CUES)
         self._bracketed_year = np.array([[model.vocabulary["("]], [model.vocabulary["<year>"]]])
 
     def apply(self, odds: Array, tokens: Tokens, spans: Spans) -> None:
@@ -49,7 +51,7 @@ class Overrules:
         has_year = (tokens.word.take(spans.last + _NEXT_TWO, mode="clip") == self._bracketed_year).all(axis=0)
         is_certain |= has_year & (kind < SUBTITLE) & (self._forms.years[spans.spelling["form"]] > 0)
         least = np.where(is_certain, _CERTAIN, -np.inf)
-        least[is_exact & (kind == FULL) & (least < 0) & self._is_plainly_named(tokens, spans, more)] = _LIKELY
+        least[is_exact & ~is_certain & self._is_plainly_named(tokens, spans, more)] = _LIKELY
         is_overruled = odds[:, BASE] + odds[:, BASE + 1 :].clip(max=0).sum(axis=1) < least
         odds[is_overruled] = odds[is_overruled].clip(min=0)
         odds[:, BASE] = np.maximum(odds[:, BASE], least)
@@ -61,20 +63,28 @@ class Overrules:
             ]
 
     def _is_plainly_named(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
-        """Exact names win, unless they are ordinary words or part of a longer name."""
+        """Exact names win, unless they are ordinary words in an ordinary place, or part of a longer name."""
         first, last, code, counts, _, spelling = spans
-        words, as_listed = counts[:, WORDS], more[:, WRITING] == 0
-        follows_a_name = (tokens.shape[first - 1] == CAPITAL) & ~_is_function_word(tokens, first - 1)
-        stands_alone = ~follows_a_name & (tokens.shape[last + 1] != CAPITAL)
-        is_telling = (counts[:, RARITY] > _TELLING * np.minimum(words, 2)) & (counts[:, NUMBERS] < words)
-        is_phrase = as_listed & (words > 1) & ((counts[:, CAPITALS] > 1) | (self._levels[code] < SEEN_IN_CHAT))
+        words, rarity, capitals = counts[:, WORDS], counts[:, RARITY], counts[:, CAPITALS]
+        before, is_capitalised, level = tokens.shape[first - 1], tokens.shape[first] == CAPITAL, self._levels[code]
+        stands_alone = ((before != CAPITAL) | _is_function_word(tokens, first - 1)) & (
+            tokens.shape[last + 1] != CAPITAL
+        )
+        is_telling = (rarity > _TELLING * np.minimum(words, 2)) & (counts[:, NUMBERS] < words)
+        as_listed, is_whole = more[:, WRITING] == 0, spelling["kind"] == FULL
         # A capital tells nothing where a sentence starts, or on a word that always has one.
-        is_inside = (counts[:, CAPITALS] != 1) | (tokens.shape[first - 1] < MARK)
-        is_word = as_listed & (tokens.shape[first] == CAPITAL) & (counts[:, RARITY] > _UNUSUAL)
-        is_word &= tokens.sort(first) < PROPER
+        is_inside = (capitals != 1) | (before < MARK)
+        stands_out = is_capitalised & is_inside & ((tokens.sort(first) < PROPER) | (words > 1))
+        is_phrase = as_listed & (words > 1) & ((capitals > 1) | (level < SEEN_IN_CHAT))
+        is_word = as_listed & stands_out & (rarity > _UNUSUAL)
         # People and genres are not introduced as items are.
-        is_no_item = ~self._forms.is_item[self._forms.rows[spelling["form"]]] & (as_listed | (words > 1))
-        return stands_alone & is_telling & (is_phrase | (is_inside & (is_word | is_no_item)))
+        is_no_item = ~self._forms.is_item[self._forms.rows[spelling["form"]]] & is_inside & (as_listed | (words > 1))
+        # Dated works are named after all manner of things. For other names, less will do.
+        is_cued = self._is_cue[tokens.word[first - 1]] & (stands_out | (is_capitalised & is_whole))
+        is_unusual = is_whole & (words > 1) & (rarity > _UNUSUAL_PAIR) & (level == 0)
+        is_undated = self._forms.years[spelling["form"]] == 0
+        is_named = (is_whole & (is_phrase | is_word | is_no_item)) | (is_undated & (is_cued | is_unusual))
+        return stands_alone & is_telling & is_named
 
     def _is_another_thing(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
         """Whether words only happen to spell a model number or a key. "at 11 30" is a time, and not the AT1130."""
