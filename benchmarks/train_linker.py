@@ -53,7 +53,7 @@ ENGLISH_WORDS, CHINESE_WORDS = 12_000, 600
 # A word's vector has some numbers from BERT's, and some that are learned here for the commonest words.
 BORROWED, LEARNED, MIN_USES = 32, 8, 60
 NEAR, FAR_AXES = 2, 8
-HIDDEN, MEMBERS, EPOCHS, BATCH = 64, 1, 4, 512
+HIDDEN, EPOCHS, BATCH = 64, 4, 512
 WORD_DROPOUT, DROPOUT, DECAY = 0.25, 0.3, 0.2
 WEIGHTS = ("word_vectors", "place_weights", "feature_weights", "output_weights")
 
@@ -341,14 +341,12 @@ def fit(model: Model, borrowed: np.ndarray, examples: Sequence[Examples]) -> Mod
             vectors = torch.cat([fixed[seen], functional.embedding(seen, learned) * is_common[seen][..., None]], dim=2)
             hidden = vectors.flatten(1) @ (places * may_learn).flatten(0, 1)
             hidden = hidden + functional.embedding_bag(features[rows].long(), by_feature, mode="sum")
-            shares = functional.dropout(hidden.relu(), DROPOUT) * (applies[rows].float() @ outputs.T)
-            # Each member's units learn apart, and their mean is steadier than one large network.
-            odds = shares.view(BATCH, MEMBERS, -1).sum(dim=2)
+            odds = (functional.dropout(hidden.relu(), DROPOUT) * (applies[rows].float() @ outputs.T)).sum(dim=1)
             optimizer.zero_grad()
-            functional.binary_cross_entropy_with_logits(odds, labels[rows, None].float().expand_as(odds)).backward()
+            functional.binary_cross_entropy_with_logits(odds, labels[rows].float()).backward()
             optimizer.step()
             schedule.step()
-    weights = torch.cat([fixed, learned * is_common[:, None]], dim=1), places * may_learn, by_feature, outputs / MEMBERS
+    weights = torch.cat([fixed, learned * is_common[:, None]], dim=1), places * may_learn, by_feature, outputs
     whole = [(part.detach() * SCALE).round().numpy().astype(np.int16) for part in weights]
     return replace(model, **dict(zip(WEIGHTS, whole, strict=True)))
 

@@ -1,6 +1,7 @@
 """The title in one entry of a model's list."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from recwiz_tok.linking.name_forms import YEAR
@@ -22,7 +23,7 @@ _COURTESY = re.compile(
 )
 _SPEAKS = re.compile(r"\b(?:I|[Yy]our?|[Tt]hese|[Ww]e)\b")
 _DASHES = (": ", " - ", " – ", " — ", "—")
-_MAX_READINGS = 8
+_MAX_DIVIDERS = 16
 
 
 class Listed(NamedTuple):
@@ -60,7 +61,7 @@ def remark_of(entry: Listed) -> str:
 def longer_readings(entry: Listed) -> list[str]:
     """Longest first, what the entry names if its comment is part of the name, as in "Hello by Adele"."""
     text, shortest = entry.text, len(_split(entry.text)[0])
-    ends = [divider.start() for divider in _DIVIDER.finditer(text, shortest)][:_MAX_READINGS]
+    ends = [divider.start() for divider in islice(_DIVIDER.finditer(text, shortest), _MAX_DIVIDERS)]
     cuts = (text[:end].strip('*"“”') for end in [len(text), *reversed(ends)])
     return [reading for reading in (text, *cuts) if len(reading) > shortest]
 
@@ -75,7 +76,7 @@ def _split(text: str) -> tuple[str, str]:
         return set_off[set_off.lastindex or 0].strip(' :"“”'), text[set_off.end() :]
     dated = _DATING_BRACKET.search(text, 1)
     end = dated.start() if dated else len(text)
-    dividers = list(_DIVIDER.finditer(text, 1, end))
+    dividers = list(islice(_DIVIDER.finditer(text, 1, end), _MAX_DIVIDERS))
     for divider, stop in zip(dividers, [*(each.start() for each in dividers[1:]), end], strict=False):
         # A subtitle is in title case; a comment is not.
         rest = text[divider.end() : stop]

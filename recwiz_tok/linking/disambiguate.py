@@ -12,7 +12,8 @@ from recwiz_tok.linking.name_forms import FULL, HEAD, LEADING, MODEL, SERIES, SH
 from recwiz_tok.linking.scoring import Span
 from recwiz_tok.linking.words import article_before, fold, keys_of, letters_of, word_key
 
-_COUNTED = r"(?i:\s*(?:(?:times|x|d|days|nights|weeks|months|years|hours|people|pm|am)\b|[次遍回]))"
+_UNITS = "times|x|d|minutes|hours|days|nights|weeks|months|years|pm|am|people|guests|tickets|rooms|stars?|miles|dollars"
+_COUNTED = rf"(?i:\s*(?:(?:{_UNITS})\b|[次遍回]))"
 # A number that makes the title before it a sequel. It is no rating or time, nor as in "Frozen two summers ago".
 _SEQUEL = (
     r"(?i:[,: ]{0,2}(?:part|pt\.?|chapter|volume|vol\.?)(?= ))? "

@@ -62,7 +62,7 @@ class Finder:
     def _turn(
         self, texts: Sequence[str], number: int, spans: list[Span], known: Sequence[Mention], history: History
     ) -> list[Mention]:
-        text, labels = texts[number], [mention for mention in known if mention.start is None]
+        text, labels = texts[number], [mention for mention in known if mention.start is None] if known else []
         known = known[: len(known) - len(labels)]
         for label in labels:
             history.add(label.entity_id)
@@ -73,7 +73,8 @@ class Finder:
             named += [*self._scan(between, texts, range(done, mention.start or 0), history), mention]
             history.add(mention.entity_id)
             done = mention.end or 0
-        named += self._scan(spans, texts, range(done, len(text)), history)
+        if spans:
+            named += self._scan(spans, texts, range(done, len(text)), history)
         picks = picks_in(text, history.listed, named) if history.listed else []
         picks = picks and [pick for pick in picks if pick.confidence >= self._min_confidence]
         for pick in picks:

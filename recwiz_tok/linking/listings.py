@@ -33,7 +33,7 @@ _UNITS = {
 _SIZE = re.compile(rf"(?<![\w.])(\d+(?:\.\d+)?)[ -]?({'|'.join(_UNITS)})(?![\w-])|\b(?:pack|box|set) of (\d+)")
 _TERM = re.compile(r"[^\W_]+(?:[-.][^\W_]+)*")
 _STEM = re.compile(r"([a-z]{2,})(\d+)")
-_COLOURS = frozenset(
+COLOURS = frozenset(
     [
         "black",
         "white",
@@ -114,7 +114,7 @@ def agreement(one: Listing, other: Listing, cosine: float, weight: Callable[[str
 
 def differ_in_variant(one: Listing, other: Listing) -> bool:
     """Whether both state a colour, or a size of one kind, and disagree."""
-    colours = one.terms & _COLOURS, other.terms & _COLOURS
+    colours = one.terms & COLOURS, other.terms & COLOURS
     return (all(colours) and colours[0].isdisjoint(colours[1])) or any(
         not any(max(a, b) <= _SAME_SIZE * min(a, b) for a in one.sizes[quantity] for b in other.sizes[quantity])
         for quantity in one.sizes.keys() & other.sizes.keys()

@@ -59,7 +59,7 @@ class Model:
         for at in range(0, len(hidden), _ROWS_AT_ONCE):
             part = slice(at, at + _ROWS_AT_ONCE)
             hidden[part] = self._hidden_weights.take(rows[:, part], axis=0).sum(axis=0, dtype=np.int16)
-        return hidden.clip(min=0) @ self.output_weights / SCALE**2
+        return np.maximum(hidden, 0) @ self.output_weights / SCALE**2
 
     def save(self, path: Path) -> None:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

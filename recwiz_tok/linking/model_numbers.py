@@ -24,12 +24,12 @@ _LINE = re.compile(
 _HAS_DIGIT = re.compile(r"\d").search
 _MAX_NUMBERS = 6
 _LISTING_SPACES = 4
-_MAX_LENGTH = 1000
+MAX_TITLE_LENGTH = 1000
 
 
 def own_codes(title: str) -> list[str]:
     """The codes that say which product this is."""
-    if len(title) > _MAX_LENGTH or not _HAS_DIGIT(title):
+    if len(title) > MAX_TITLE_LENGTH or not _HAS_DIGIT(title):
         return []
     return [code for code in _CODE.findall(FITS.sub("", title)) if is_code(code)][:_MAX_NUMBERS]
 

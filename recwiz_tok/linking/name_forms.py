@@ -2,6 +2,7 @@
 
 import re
 
+from recwiz_tok.linking.listings import COLOURS
 from recwiz_tok.linking.model_numbers import model_numbers
 
 # How a form relates to its name, most faithful first. From MODEL on, a form may fit several names and so mean none.
@@ -13,6 +14,8 @@ _LAST_BRACKET = re.compile(r"[(（\[]([^()（）\[\]]*)[)）\]]$")
 _DATED = re.compile(rf"\s*({YEAR})(?:\s*[-–]\s*\d*|\s.*)?$")
 _QUALIFIER = re.compile(r"(?i)\b(?:film|movie|series|novel|book|album|song|band|game|edition|version|TV)\b")
 _SECOND_TITLE = re.compile(r"\((?:a\.k\.a\.|aka|The) [^()]*\)$")
+_DESCRIBES = re.compile(rf"(?i)\bmade in\b|\b(?:colou?rs?|pack|count|size|{'|'.join(sorted(COLOURS))})$")
+_PRODUCT_YEAR = re.compile(rf"(?i)\({YEAR} (?:edition|model|version|release)\)")
 _INVERTED = re.compile(r"(.+?), (The|An?|L[ae]s?|L'|Los|El|Il|Der|Die|Das|Une?)(?=$|:| - | \()")
 _DIVIDER = re.compile(r": |：| [-–—] |, or |; | or(?=:| \()")
 _NUMBER = r"(?:\d{1,2}|[IVX]{1,4}|One|Two|Three|Four|Five|Six)"
@@ -34,7 +37,7 @@ _MAX_TITLE_WORDS = 10
 def parse_name(name: str, *, is_work: bool = False) -> tuple[int | None, list[tuple[str, int]]]:
     """The year, and each form with its kind. The first form is the full title.
 
-    A work, which any name with a year is, may go by its subtitle or by a second title in brackets.
+    A work, which a name with a year mostly is, may go by its subtitle or by a second title in brackets.
     """
     bare = undated = name.strip()
     year, brackets = None, list[str]()
@@ -48,13 +51,14 @@ def parse_name(name: str, *, is_work: bool = False) -> tuple[int | None, list[tu
             brackets.append(inside)
     others = [(undated, ALTERNATIVE)] if brackets else []
     details = [inside for inside in brackets if not (_QUALIFIER.search(inside) or _is_lower_case(inside, bare))]
-    title, is_work = _article_first(bare), is_work or year is not None or bool(_SECOND_TITLE.search(name))
+    title = _article_first(bare)
+    is_work = is_work or bool(not _PRODUCT_YEAR.search(name) if year else _SECOND_TITLE.search(name))
     if len(title) <= _MAX_VARIED_LENGTH and _MAY_VARY.search(title):
         others += _short_forms(title, is_work=is_work)
     others += [(number, MODEL) for number in model_numbers(undated)]
     if details and not is_work:
         # The brackets tell a branch, an edition or a colour from its fellows, and name nothing alone.
-        return None, [(undated, FULL), (title, HEAD), *others[1:]]
+        return year, [(undated, FULL), (title, HEAD), *others[1:]]
     if title.count(" ") < _MAX_TITLE_WORDS:
         others += [(_article_first(inside), SUBTITLE) for inside in details]
     return year, [(title, FULL), *others]
@@ -96,7 +100,8 @@ def _short_forms(title: str, *, is_work: bool) -> list[tuple[str, int]]:
         forms.append((head, HEAD))
     if subtitle:
         # After a dash, a name that is no work's has a town or a size.
-        if is_work or instalment or (re.search("[:：]", title) and title.count(" ") < _MAX_TITLE_WORDS):
+        is_short = title.count(" ") < _MAX_TITLE_WORDS
+        if is_work or instalment or (re.search("[:：]", title) and is_short and not _DESCRIBES.search(subtitle)):
             forms.append((subtitle, SUBTITLE))
     elif episode := _EPISODE_OF.match(title):
         forms += [(episode[2], SUBTITLE), (f"{episode[1]} {episode[2]}", SHORTENED), (episode[1], HEAD)]

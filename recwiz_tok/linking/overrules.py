@@ -11,6 +11,7 @@ from recwiz_tok.linking.lexicon import (
     FUNCTION,
     FUNCTION_RARITY,
     GIVEN_NAME,
+    LOWER,
     MARK,
     NUMBERS,
     PROPER,
@@ -40,22 +41,26 @@ _NEXT_TWO = np.array([[1], [2]])
 class Overrules:
     def __init__(self, forms: Forms, model: Model, levels: CodeTable) -> None:
         self._forms, self._levels, self._is_tier = forms, levels, model.is_among(TIERS)
-        self._is_cue = model.is_among(_CUES)
+        self._is_cue, self._in = model.is_among(_CUES), model.vocabulary["in"]
         self._bracketed_year = np.array([[model.vocabulary["("]], [model.vocabulary["<year>"]]])
 
     def apply(self, odds: Array, tokens: Tokens, spans: Spans) -> None:
         kind, more = spans.spelling["kind"], spans.counts - spans.spelling["counts"]
         is_exact = (more[:, SPELLING] == 0) & (more[:, BREAKS] <= 0) & (tokens.shape[spans.first] != UNSPACED)
+        is_dated = self._forms.years[spans.spelling["form"]] > 0
         is_certain = is_exact & (spans.counts[:, RARITY] >= _LONG_RUN)
         # The year itself is checked when the entity is chosen.
         has_year = (tokens.word.take(spans.last + _NEXT_TWO, mode="clip") == self._bracketed_year).all(axis=0)
-        is_certain |= has_year & (kind < SUBTITLE) & (self._forms.years[spans.spelling["form"]] > 0)
+        is_certain |= has_year & (kind < SUBTITLE) & is_dated
         least = np.where(is_certain, _CERTAIN, -np.inf)
         least[is_exact & ~is_certain & self._is_plainly_named(tokens, spans, more)] = _LIKELY
         is_overruled = odds[:, BASE] + odds[:, BASE + 1 :].clip(max=0).sum(axis=1) < least
         odds[is_overruled] = odds[is_overruled].clip(min=0)
         odds[:, BASE] = np.maximum(odds[:, BASE], least)
-        odds[_is_a_persons_first_name(tokens, spans), BASE] -= _CERTAIN
+        # With no year to show that it is a work's, what follows a colon may be a town or a finish: "in Fremont".
+        is_fragment = (kind == SUBTITLE) & ~is_dated
+        is_fragment &= (tokens.shape[spans.first] == LOWER) | (tokens.word[spans.first - 1] == self._in)
+        odds[is_fragment | _is_a_persons_first_name(tokens, spans), BASE] -= _CERTAIN
         if (is_code := (kind == MODEL) | (kind == KEY)).any():
             odds[is_code] = 0
             odds[is_code, BASE] = np.where(self._is_another_thing(tokens, spans, more), -2 * _CERTAIN, _CERTAIN)[

@@ -18,7 +18,7 @@ _PICK = re.compile(
     r"(?! (?:that )?(?:i|we) (?:ever |\w+ed\b|saw|read|bought)| of\b))"
     rf"|({_PLACE})[个家首部本款张](?:(?!\w)|(?=[吧的好怎不听看多在有]))"
 )
-_MAY_PICK = re.compile(r"(?i)(?:st|nd|rd|th) (?:one|opt|cho|sug|res|ite)|第|最后").search
+_MAY_PICK = re.compile(r" (?<=[tdhTDH] )(?i:one|opt|cho|sug|res|ite)").search
 # Nor does "the first one is Coco", which opens a new list.
 _INTRODUCES = re.compile(r"\W{0,5}(?:is|was|would be)?\W{0,5}(?:called )?")
 _CONFIDENCE = 0.8
@@ -26,7 +26,7 @@ _CONFIDENCE = 0.8
 
 def picks_in(text: str, listed: Sequence[int], placed: Sequence[Mention]) -> list[Mention]:
     """Those that overlap none of the turn's `placed` mentions, and come before it names anything off the list."""
-    if not _MAY_PICK(text):
+    if text.isascii() and not _MAY_PICK(text):
         return []
     starts, ends = [mention.start or 0 for mention in placed], [0, *(mention.end or 0 for mention in placed)]
     moves_on = next((start for start, m in zip(starts, placed, strict=True) if m.entity_id not in listed), len(text))

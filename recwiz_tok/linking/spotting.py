@@ -10,7 +10,8 @@ from recwiz_tok.linking.name_forms import KEY, MODEL
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.ragged import Array
 
-_FIRST_REACH = 4
+# In words. Each round of the search looks twice as far ahead as the last.
+_FIRST_REACH, _MAX_REACH = 4, 100
 # In tenths. A word that is rarer than this is the same name in the singular and the plural.
 _RARE = 55
 
@@ -33,7 +34,7 @@ def runs_like_names(tokens: Tokens, index: NameIndex) -> tuple[Array, Array]:
     """The first and last token of each run that may spell a name: leftmost first, and then longest first."""
     keyed, found = tokens.keyed, []
     starts, steps = np.arange(len(keyed)), np.arange(_FIRST_REACH)
-    while len(starts):
+    while len(starts) and steps[0] < _MAX_REACH:
         first, last = keyed[starts], keyed.take(starts + steps[:, None], mode="clip")
         marks = index.marks[index.slots(tokens.codes(first, last))] * (last < keyed[-1])
         step, start = (marks == IS_A_NAME).nonzero()

@@ -15,7 +15,7 @@ from recwiz_tok.linking.codes import codes_of
 from recwiz_tok.linking.index import Entry, NameIndex
 from recwiz_tok.linking.lexicon import MAYBE_MISSPELT
 from recwiz_tok.linking.listings import Listing, agreement, differ_in_variant
-from recwiz_tok.linking.model_numbers import own_codes
+from recwiz_tok.linking.model_numbers import MAX_TITLE_LENGTH, own_codes
 from recwiz_tok.linking.name_forms import (
     ALTERNATIVE,
     FULL,
@@ -79,7 +79,7 @@ class Resolver:
             if not _is_settled(scored) and self._index.attributes.keys:
                 before, after = title[: credit.start()], title[credit.end() :]
                 scored += self._credited(before, after) + self._credited(after, before)
-        if not _is_settled(scored):
+        if not _is_settled(scored) and len(title) <= MAX_TITLE_LENGTH:
             scored += self._by_likeness(title)
         said, years = set(phrases(keys_of(remark + " " + title))), re.findall(YEAR, remark)
         attributes, forms = self._index.attributes, self._index.forms
@@ -159,7 +159,7 @@ class Resolver:
     def _as_listings(self, listing: Listing, alike: list[tuple[float, Entry]]) -> Iterator[tuple[float, Entry]]:
         agreeing = []
         for cosine, entry in alike:
-            other = Listing.of(" , ".join(self._index.forms.names_of(entry.row)))
+            other = Listing.of(" , ".join(self._index.forms.names_of(entry.row))[:MAX_TITLE_LENGTH])
             likeness, same_model = agreement(listing, other, cosine, self._weight)
             if likeness > _LIKE / 2 and (same_model or self._has_listings):
                 agreeing.append((likeness, entry, other))

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from recwiz_tok.caches import Memo
+
 # Thai, Lao, Myanmar, Khmer, kana, Han, and Hangul, whose particles attach to names. Each character is a word.
 _UNSPACED = (
     "\u0e01-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff"
@@ -70,13 +72,16 @@ def word_key(folded: str) -> str:
     return key[:-1] if is_plural(key) else key
 
 
+_KEYS = Memo(lambda word: word_key(fold(word)))
+
+
 def is_plural(word: str) -> bool:
     return len(word) > 3 and word[-1] == "s" and word[-2] != "s"
 
 
 def keys_of(text: str) -> list[str]:
     """The key of each word that has one."""
-    return [key for word in words_of(text) if (key := word_key(fold(word)))]
+    return list(filter(None, map(_KEYS.__getitem__, words_of(text))))
 
 
 def letters_of(text: str) -> str:

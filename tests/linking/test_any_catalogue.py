@@ -88,6 +88,7 @@ def test_a_fragment_that_names_nothing_never_links(linker, text):
     [
         (PLACES, "A table for 4 at [Kiln|8] in Fresno, please."),
         (PLACES, "Your booking at [Marlowe's|2] is confirmed."),
+        (PLACES, "Book the [Blue Heron Inn|5] 4 star room, or eat at [copper kettle steakhouse|0]."),
         (PLACES, "we stayed at the [blue heron inn|5] last year"),
         (SONGS, "Play the song [Stay|3] in the kitchen."),
         (SONGS, "Anything like [Castle|4] by Halsey, or something by [Lorde|5]?"),
@@ -97,6 +98,14 @@ def test_a_fragment_that_names_nothing_never_links(linker, text):
 )
 def test_exact_names_win_unless_they_are_ordinary_words_in_an_ordinary_place(linker, text):
     check(linker, text)
+
+
+@pytest.mark.parametrize(
+    "text", ["I need folders in assorted colors", "Is it Made in USA?", "A table in Fremont.", "I like Navy Blue."]
+)
+def test_nor_does_a_fragment_after_a_colon_or_before_a_products_year(text):
+    names = ["Pens: Assorted Colors", "Ruler: Made in USA", "Jade Palace: Fremont", "Diary - Navy Blue (2024 Edition)"]
+    check(Linker(Catalog(names)), text)
 
 
 def test_a_product_line_needs_no_brand_but_its_tier_must_agree():
