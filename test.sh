@@ -9,4 +9,5 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
+mkdocs build --strict
 exec pytest -q --numprocesses=2 --dist=loadfile "$@"

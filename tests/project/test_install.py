@@ -1,5 +1,7 @@
-"""Installed in a clean environment outside the checkout, the command prepares the sample."""
+"""Installed in a clean environment outside the checkout, the command prepares the sample and the tutorials run."""
 
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +15,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_from_a_wheel_and_from_git(tmp_path):
+    clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
     def run(*arguments):
-        done = subprocess.run(list(map(str, arguments)), cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(list(map(str, arguments)), cwd=tmp_path, env=clean, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-3000:]
         return done
 
@@ -31,6 +35,11 @@ def test_from_a_wheel_and_from_git(tmp_path):
     pip = tmp_path / "venv/bin/pip"
     run(pip, "install", "--no-compile", *tmp_path.glob("dist/*.whl"))
     check()
+    runner = shutil.copy(ROOT / "tests/doc_pages.py", tmp_path)
+    for name in ("redial", "shop", "recwizard"):
+        page = shutil.copy(ROOT / f"docs/tutorials/{name}.md", tmp_path)
+        outputs_compared = int(run(tmp_path / "venv/bin/python", runner, page).stdout)
+        assert outputs_compared >= 3
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
     run(pip, "uninstall", "--yes", "recwiz-tok")
