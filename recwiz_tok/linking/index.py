@@ -1,6 +1,7 @@
 """Each way to write each name, by its code."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +81,7 @@ class NameIndex:
         # Nothing begins a name until the names have been read.
         self._shift, self.marks = np.uint64(63), np.zeros(2, np.uint8)
         self.lexicon = Lexicon(model, language, self._respell)
-        parts = [self._spell(first) for first in range(0, len(self.forms.texts) + 1, _FORMS_AT_ONCE)]
-        spellings, beginnings, words = map(np.concatenate, zip(*parts, strict=True))
-        del parts
+        spellings, beginnings, words = map(np.concatenate, zip(*self._spell_all(), strict=True))
         self._shift = np.uint64(64 - max(len(beginnings) * 16, 2**16).bit_length())
         self.marks = np.zeros(2 ** (64 - int(self._shift)), np.uint8)
         self.marks[self.slots(beginnings)] = BEGINS_A_NAME
@@ -107,9 +106,14 @@ class NameIndex:
             return key
         return self._speller.nearest(key) or key
 
-    def _spell(self, first_form: int) -> tuple[Array, Array, Array]:
+    def _spell_all(self) -> Iterator[tuple[Array, Array, Array]]:
+        # A large catalogue has more words than the lexicon keeps.
+        texts, records_of = self.forms.texts, cache(self.lexicon.records_of)
+        for first in range(0, len(texts) + 1, _FORMS_AT_ONCE):
+            yield self._spell(Tokens(texts[first : first + _FORMS_AT_ONCE], records_of), first)
+
+    def _spell(self, tokens: Tokens, first_form: int) -> tuple[Array, Array, Array]:
         """For some forms: their spellings, the codes of all their beginnings, and those of their names' words."""
-        tokens = Tokens(self.forms.texts[first_form : first_form + _FORMS_AT_ONCE], self.lexicon)
         is_word = tokens.shape[tokens.keyed] != EDGE
         last, following = tokens.keyed[is_word], tokens.keyed[1:][is_word[:-1]]
         text = tokens.text_of(last)

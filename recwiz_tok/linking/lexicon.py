@@ -72,7 +72,8 @@ class Lexicon:
         self._model, self._rarities, self._respell = model, rarities(language), respell
         self._tokens = Memo(self._record)
         # For what stands between two spaces, the records of its tokens. Most text costs this one look-up.
-        self.records = Memo(lambda chunk: b"".join(map(self._tokens.__getitem__, tokens_of(" " + chunk))))
+        chunks = Memo(lambda chunk: b"".join(map(self._tokens.__getitem__, tokens_of(" " + chunk))))
+        self.records_of = chunks.__getitem__
 
     def rarity(self, folded: str) -> float:
         return self._rarities.get(folded, UNHEARD_OF)

@@ -45,7 +45,7 @@ class Scorer:
 
     def spans(self, texts: Sequence[str], least_odds: float) -> list[Span]:
         """Those that could reach these log odds: leftmost first, and then longest first."""
-        tokens = Tokens(texts, self._index.lexicon)
+        tokens = Tokens(texts, self._index.lexicon.records_of)
         first, last = runs_like_names(tokens, self._index)
         kept = self._evidence.worth_scoring(tokens, first, last)
         spans = spans_of(tokens, self._index, first[kept], last[kept])

@@ -1,21 +1,21 @@
 """Many texts as one array of tokens, with running sums that describe any run of them in constant time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from recwiz_tok.linking.lexicon import BLANK, COUNTS, DIGITS, EDGE, EDGE_TOKEN, RECORD, SORTS, Lexicon
+from recwiz_tok.linking.lexicon import BLANK, COUNTS, DIGITS, EDGE, EDGE_TOKEN, RECORD, SORTS
 from recwiz_tok.ragged import Array
 
 
 class Tokens:
     """An edge token stands before each text and after the last. A run is given by its first and last token."""
 
-    def __init__(self, texts: Sequence[str], lexicon: Lexicon) -> None:
+    def __init__(self, texts: Sequence[str], records_of: Callable[[str], bytes]) -> None:
         joined = f" {EDGE_TOKEN} ".join(["", *texts, ""])
         if joined.count(EDGE_TOKEN) > len(texts) + 1:
             joined = f" {EDGE_TOKEN} ".join(["", *(text.replace(EDGE_TOKEN, "\1") for text in texts), ""])
-        records = np.frombuffer(b"".join(map(lexicon.records.__getitem__, joined[1:-1].split(" "))), RECORD)
+        records = np.frombuffer(b"".join(map(records_of, joined[1:-1].split(" "))), RECORD)
         self._ends = records["width"].cumsum()
         if (is_blank := records["shape"] == BLANK).any():
             records, self._ends = records.compress(~is_blank), self._ends[~is_blank]
