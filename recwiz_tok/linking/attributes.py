@@ -53,20 +53,18 @@ def phrases(keys: list[str], *, backwards: bool = False) -> Iterator[str]:
             yield "".join(keys[start : start + size])
 
 
-def holders_of(clues: Iterable[Iterable[str]]) -> dict[str, set[int]]:
-    """For each clue, the places in `clues` that have it."""
+def holders_of(clues: Iterable[tuple[int, Iterable[str]]]) -> dict[str, set[int]]:
+    """From each row's clues, each clue's rows."""
     holders = defaultdict(set)
-    for place, keys in enumerate(clues):
+    for row, keys in clues:
         for key in filter(None, keys):
-            holders[key].add(place)
+            holders[key].add(row)
     return dict(holders)
 
 
-def narrowed(holders: Mapping[str, set[int]], said: Iterable[str]) -> set[int]:
-    """The places that fit what was said, nearest first. A clue that fits none of those still left is passed over."""
-    left: set[int] = set()
+def narrowed(rows: set[int], holders: Mapping[str, set[int]], said: Iterable[str]) -> set[int]:
+    """The rows that fit what was said, nearest first. A clue that fits none of those still left is passed over."""
     for key in filter(holders.__contains__, said):
-        left = (left & holders[key] or left) if left else holders[key]
-        if len(left) == 1:
+        if len(rows := rows & holders[key] or rows) == 1:
             break
-    return left
+    return rows

@@ -17,6 +17,7 @@ _MODULUS = 2**64
 _SPREAD = 0x9E3779B97F4A7C15
 # Python reads at most 4,300 digits as one number.
 _MAX_BYTES = 2000
+_MANY = 500
 
 
 def code_of(key: str) -> int:
@@ -51,5 +52,10 @@ class CodeTable:
         return self._codes[self._values >= least]
 
     def __getitem__(self, codes: Array) -> Array:
-        places = self._codes.searchsorted(codes)
+        if codes.size < _MANY:
+            places = self._codes.searchsorted(codes)
+        else:
+            # Searches in order stay in the processor's cache.
+            order, places = codes.argsort(axis=None), np.empty(codes.shape, np.int64)
+            places.put(order, self._codes.searchsorted(codes.take(order)))
         return self._values[np.where(self._codes[places] == codes, places, -1)]

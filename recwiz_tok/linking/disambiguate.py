@@ -75,14 +75,14 @@ class Chooser:
             # A whole name beats the head of another, whatever came before.
             entries = [entry for entry in entries if entry.kind < HEAD]
         if clues and len(entries) > 1:
-            entries = self._fitting(entries, span, narrowed(clues, _said_round(text, span)))
+            entries = _fitting(entries, clues, _said_round(text, span))
         if met := [entry for entry in entries if entry.entity_id in history.entities]:
             latest = max([history.entities[entry.entity_id] for entry in met])
             entries = [entry for entry in met if history.entities[entry.entity_id] == latest]
         if clues and len(entries) > 1:
             earlier = texts[max(span.text - _EARLIER_TURNS, history.first_text) : span.text]
             said = chain.from_iterable(self._phrases(turn[-_SAME_TURN:]) for turn in reversed(earlier))
-            entries = self._fitting(entries, span, narrowed(clues, said))
+            entries = _fitting(entries, clues, said)
         if len(entries) == 1:
             return entries[0]
         return None if self._is_vague(entries) else _likeliest(entries, span, text)
@@ -95,16 +95,12 @@ class Chooser:
         rivals = [entry for entry in entries if entry.kind == best.kind or not best.year]
         return len({entry.text + entry.rest if entry.kind == LEADING else entry.name for entry in rivals}) > 1
 
-    def _fitting(self, entries: list[Entry], span: Span, places: set[int]) -> list[Entry]:
-        group = self._index.entries(span.group)
-        rows = {group[place].row for place in places}
-        return [entry for entry in entries if entry.row in rows] or entries
-
     def _clue_holders(self, group: int) -> dict[str, set[int]]:
-        if len(entries := self._index.entries(group)) < 2:
+        """For each attribute value or detail of the group's entities, the rows that have it."""
+        entries, attributes = self._index.entries(group), self._index.attributes
+        if len(entries) < 2 and not attributes.keys:
             return {}
-        holders = holders_of([*self._index.attributes.of(e.row), *self._details(e)] for e in entries)
-        return {clue: places for clue, places in holders.items() if len(places) < len(entries)}
+        return holders_of((entry.row, [*attributes.of(entry.row), *self._details(entry)]) for entry in entries)
 
     def _details(self, entry: Entry) -> list[str]:
         """What a name sets off at its end, such as a branch or a colour. A dated work has a subtitle there."""
@@ -113,15 +109,20 @@ class Chooser:
         parts = re.split(r"[(（\[,:|]| [-–—] | by ", entry.name)[1:]
         return ["".join(keys_of(part)).removesuffix("店") for part in parts if not part.strip(" )]").isdigit()]
 
-    def may_be_vouched_for(self, span: Span) -> bool:
-        return bool(self._index.attributes.keys or self._holders(span.group))
-
-    def is_vouched_for(self, entry: Entry, span: Span, text: str) -> bool:
-        """Whether an attribute or a branch stands right by the words, as in "circles by post malone"."""
-        clues = {*self._index.attributes.of(entry.row), *self._details(entry)}
+    def vouched_rows(self, span: Span, text: str) -> set[int]:
+        """The entities whose attribute or branch stands right by the words, as in "circles by post malone"."""
+        if not (holders := self._holders(span.group)):
+            return set()
+        if not span.capitals and span.words == 1 and self._index.entries(span.group)[0].kind == LEADING:
+            return set()  # "A restaurant in Reno" is not Reno's Restaurant Lulu.
         after = keys_of(text[span.end : span.end + _CLOSE])[:_CLOSE_WORDS]
         before = keys_of(text[max(span.start - _CLOSE, 0) : span.start])[-_CLOSE_WORDS:]
-        return not clues.isdisjoint(chain(phrases(after), phrases(before)))
+        return {row for said in chain(phrases(after), phrases(before)) for row in holders.get(said, ())}
+
+
+def _fitting(entries: list[Entry], holders: dict[str, set[int]], said: Iterator[str]) -> list[Entry]:
+    rows = narrowed({entry.row for entry in entries}, holders, said)
+    return [entry for entry in entries if entry.row in rows]
 
 
 def _of_the_year(entries: list[Entry], span: Span, text: str) -> list[Entry]:

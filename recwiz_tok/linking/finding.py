@@ -92,14 +92,14 @@ class Finder:
         for span in spans:
             if span.start < free or span.end > room.stop:
                 continue
-            if span.needs_support and not self._has_support(span, history):
+            if span.needs_support and not self._has_support(span, texts[span.text], history):
                 continue
             if not (chosen := self._chooser.choose(span, texts, room.stop, history)):
                 continue
             (entry, end), text = chosen, texts[span.text]
             odds = self.judge(span, entry, history)
-            if odds < _VOUCHED and self._chooser.may_be_vouched_for(span):
-                odds += _VOUCHED * self._chooser.is_vouched_for(entry, span, text)
+            if odds < _VOUCHED and entry.row in self._chooser.vouched_rows(span, text):
+                odds += _VOUCHED
             if (confidence := _probability(odds)) >= self._min_confidence:
                 start, free = whole_extent(text, span.start, end, entry, range(free, room.stop))
                 found.append(Mention(start, free, entry.entity_id, confidence))
@@ -108,9 +108,9 @@ class Finder:
                 history.lower_case, history.last_token = not span.capitals, span.last
         return found
 
-    def _has_support(self, span: Span, history: History) -> bool:
+    def _has_support(self, span: Span, text: str, history: History) -> bool:
         is_new = history.entities.keys().isdisjoint(map(_ENTITY, self._index.entries(span.group)))
-        return not is_new or self._chooser.may_be_vouched_for(span)
+        return not is_new or bool(self._chooser.vouched_rows(span, text))
 
     def _doubtful(self, spans: list[Span], text: str, labels: Sequence[Mention]) -> Iterator[Mention]:
         """Where the labels' entities may be named, if the labels are taken as evidence."""

@@ -126,6 +126,8 @@ def test_attributes_choose_among_namesakes():
     check(SONGS, "Play Circles by Post Malone.", "No, [Circles|2] by Atlantic Starr.")
     chain = Linker(Catalog(["Pizza Express"] * 3, attributes={"city": ["Leeds", "York", "New York"]}))
     check(chain, "Book [Pizza Express|2] in New York.")
+    bistro = Linker(Catalog(["Bistro Lulu"], attributes={"city": ["Reno"]}))
+    check(bistro, "Is there a bistro in Reno?")
     check(chain, "I am in York.", "Noted.", "Try [Pizza Express|1].")
 
 
