@@ -34,15 +34,15 @@ from torch.nn import functional
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.linking.features import NUM_FEATURE_VALUES, PLACES, REACH, Inputs
+from recwiz_tok.linking.features import NUM_FEATURE_VALUES, PLACES, REACH, NetworkInputs
 from recwiz_tok.linking.finding import Finder, outputs_that_apply
-from recwiz_tok.linking.history import History
+from recwiz_tok.linking.history import DialogueSoFar
 from recwiz_tok.linking.index import Entry, NameIndex
 from recwiz_tok.linking.lexicon import EDGE_TOKEN, rarities
 from recwiz_tok.linking.model import MODEL_FILE, OUTPUTS, SCALE, Model
 from recwiz_tok.linking.name_forms import KEY, LEADING, MODEL, parse_name
-from recwiz_tok.linking.scoring import Scorer, Span
-from recwiz_tok.linking.spotting import Spans
+from recwiz_tok.linking.scoring import Span, SpanScorer
+from recwiz_tok.linking.spotting import SpanColumns
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.linking.words import is_unspaced, keys_of, split_article, words_of
 
@@ -160,7 +160,7 @@ class OrdinaryPhrases:
         return {"phrases": sorted(levels), "phrase_levels": np.array([levels[key] for key in sorted(levels)], np.int8)}
 
 
-class Recorder(Finder, Scorer):
+class Recorder(Finder, SpanScorer):
     """Runs the linker's own search with the right answers, and keeps the inputs of each span that it weighs."""
 
     def __init__(self, lesson: Lesson, model: Model, unmarked: set[str], rng: random.Random) -> None:
@@ -170,7 +170,7 @@ class Recorder(Finder, Scorer):
         # The same catalogue as other owners would write it.
         style = rng.choices([str, str.lower, lambda name: re.sub(r" \(\d{4}\)$", "", name)], [65, 12, 23])[0]
         index = NameIndex(Catalog(map(style, names), items=items), model, "en")
-        Scorer.__init__(self, index, model)
+        SpanScorer.__init__(self, index, model)
         Finder.__init__(self, index, self, 0.5)
         self.examples: list[tuple[int, list[int], bool]] = []
 
@@ -191,12 +191,12 @@ class Recorder(Finder, Scorer):
         words, features = (part[:, columns].T.astype(np.int16) for part in self.inputs[:2])
         return words, features, applies, np.array(labels)
 
-    def odds(self, tokens: Tokens, spans: Spans, inputs: Inputs) -> np.ndarray:
+    def odds(self, tokens: Tokens, spans: SpanColumns, inputs: NetworkInputs) -> np.ndarray:
         """Each span's odds are its number, by which `judge` knows it."""
         self.inputs = inputs
         return np.arange(len(spans.first), dtype=float)[:, None].repeat(len(OUTPUTS), axis=1)
 
-    def judge(self, span: Span, entry: Entry, history: History) -> float:
+    def judge(self, span: Span, entry: Entry, history: DialogueSoFar) -> float:
         text, name = self.texts[span.text], self.names[entry.row]
         words = text[span.start : span.end]
         is_right, is_known = False, entry.kind not in (KEY, MODEL)

@@ -12,7 +12,7 @@ _MAX_WORDS = 6
 _MIN_KEY_LENGTH = 2
 
 
-class Attributes:
+class AttributeKeys:
     """A catalogue's short attribute values, as keys."""
 
     def __init__(self, catalog: Catalog) -> None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import chain
 
 from recwiz_tok.linking.attributes import holders_of, narrowed, phrases
-from recwiz_tok.linking.history import History
+from recwiz_tok.linking.history import DialogueSoFar
 from recwiz_tok.linking.index import Entry, NameIndex
 from recwiz_tok.linking.name_forms import FULL, HEAD, LEADING, MODEL, SERIES, SHORTENED, SUBTITLE, YEAR
 from recwiz_tok.linking.scoring import Span
@@ -40,7 +40,7 @@ class Chooser:
         self._holders = lru_cache(_CACHED_GROUPS)(self._clue_holders)
         self._phrases = lru_cache(_CACHED_TURNS)(lambda text: list(phrases(keys_of(text), backwards=True)))
 
-    def choose(self, span: Span, texts: Sequence[str], limit: int, history: History) -> tuple[Entry, int] | None:
+    def choose(self, span: Span, texts: Sequence[str], limit: int, history: DialogueSoFar) -> tuple[Entry, int] | None:
         """The entry that the words most likely mean, and where they end: a year or number before `limit` joins them.
 
         None if a year or number rules every entry out, or if the words fit several things equally.
@@ -65,7 +65,7 @@ class Chooser:
         """A number after a long name, or after a model number, is a quantity."""
         return entry.is_item and entry.kind != MODEL and (entry.year > 0 or entry.words < 5)
 
-    def _among(self, entries: list[Entry], span: Span, texts: Sequence[str], history: History) -> Entry | None:
+    def _among(self, entries: list[Entry], span: Span, texts: Sequence[str], history: DialogueSoFar) -> Entry | None:
         """Each kind of evidence in turn leaves the entries that fit it, if any do."""
         text, clues = texts[span.text], self._holders(span.group)
         entries = [entry for entry in entries if entry.plurals == span.plurals] or entries

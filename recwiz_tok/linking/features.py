@@ -24,7 +24,7 @@ from recwiz_tok.linking.lexicon import (
 from recwiz_tok.linking.model import Model
 from recwiz_tok.linking.name_forms import KINDS
 from recwiz_tok.linking.phrase_levels import LEVELS
-from recwiz_tok.linking.spotting import Spans
+from recwiz_tok.linking.spotting import SpanColumns
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.ragged import Array, offsets_of
 
@@ -58,7 +58,7 @@ _OFFSETS = offsets_of(list(_SIZES.values()))[:, None]
 NUM_FEATURE_VALUES = _OFFSETS[-1].item()
 
 
-class Inputs(NamedTuple):
+class NetworkInputs(NamedTuple):
     """`words` and `features` have a column for each span. `opening` is its first token, or its article."""
 
     words: Array
@@ -83,7 +83,7 @@ class Evidence:
         is_cued = self._cues_before[tokens.word[first - 1]] | self._cues_after[tokens.word[last + 1]]
         return ~is_everyday | is_cued | (tokens.shape[last] != LOWER)
 
-    def inputs(self, tokens: Tokens, spans: Spans, text: Array) -> Inputs:
+    def inputs(self, tokens: Tokens, spans: SpanColumns, text: Array) -> NetworkInputs:
         """`text` says which text each span is in. Nothing outside that text is looked at."""
         index, forms = self._index, self._index.forms
         first, last, _, counts, group, spelling = spans
@@ -133,7 +133,7 @@ class Evidence:
             **dict(zip(_LOOKS, tokens.records["look"][near], strict=True)),
         }
         features = np.array([named[name] for name in _SIZES], np.int64)
-        return Inputs(words, np.minimum(features + _OFFSETS[:-1], _OFFSETS[1:] - 1), opening)
+        return NetworkInputs(words, np.minimum(features + _OFFSETS[:-1], _OFFSETS[1:] - 1), opening)
 
 
 def _doublings(counts: Array) -> Array:

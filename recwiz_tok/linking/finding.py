@@ -9,12 +9,12 @@ from operator import attrgetter
 from recwiz_tok.data.dialogue import Mention
 from recwiz_tok.linking.disambiguate import Chooser
 from recwiz_tok.linking.extent import whole_extent
-from recwiz_tok.linking.history import History
+from recwiz_tok.linking.history import DialogueSoFar
 from recwiz_tok.linking.index import Entry, NameIndex
 from recwiz_tok.linking.labels import with_labels
 from recwiz_tok.linking.model import AFTER_CAPITALS, AFTER_LOWER_CASE, BASE, IF_LISTED, IF_REPEATED
 from recwiz_tok.linking.picks import picks_in
-from recwiz_tok.linking.scoring import Scorer, Span
+from recwiz_tok.linking.scoring import Span, SpanScorer
 
 # A less sure mention does not vouch for later ones, or one mistake would repeat itself.
 _ESTABLISHED = 0.7
@@ -26,7 +26,7 @@ _ENTITY, _START = attrgetter("entity_id"), attrgetter("start")
 
 
 class Finder:
-    def __init__(self, index: NameIndex, scorer: Scorer, min_confidence: float) -> None:
+    def __init__(self, index: NameIndex, scorer: SpanScorer, min_confidence: float) -> None:
         self._index, self._scorer, self._chooser = index, scorer, Chooser(index)
         self._min_confidence = min_confidence
         most_added = float(index.forms.fame.max(initial=0)) + _VOUCHED * bool(index.attributes.keys)
@@ -47,10 +47,10 @@ class Finder:
         has_labels = any(mentions[-1].start is None for mentions in known.values())
         spans = self._scorer.spans(texts, min(self._least_odds, -_VOUCHED) if has_labels else self._least_odds)
         by_text = {number: list(group) for number, group in groupby(spans, attrgetter("text"))}
-        history, found = History(), []
+        history, found = DialogueSoFar(), []
         for number in range(len(texts)):
             if number in openings:
-                history = History(number)
+                history = DialogueSoFar(number)
             if number in shown:
                 history.show(shown[number])
             if number in by_text or number in known or history.listed:
@@ -60,7 +60,7 @@ class Finder:
         return found
 
     def _turn(
-        self, texts: Sequence[str], number: int, spans: list[Span], known: Sequence[Mention], history: History
+        self, texts: Sequence[str], number: int, spans: list[Span], known: Sequence[Mention], history: DialogueSoFar
     ) -> list[Mention]:
         text, labels = texts[number], [mention for mention in known if mention.start is None] if known else []
         known = known[: len(known) - len(labels)]
@@ -86,7 +86,7 @@ class Finder:
         found = [*set(named).difference(known), *picks]
         return with_labels(labels, known, sorted(found), self._doubtful(spans, text, labels), len(text))
 
-    def _scan(self, spans: list[Span], texts: Sequence[str], room: range, history: History) -> list[Mention]:
+    def _scan(self, spans: list[Span], texts: Sequence[str], room: range, history: DialogueSoFar) -> list[Mention]:
         """The mentions among one text's spans, within the characters of `room`."""
         found, free, history.last_token = [], room.start, None
         for span in spans:
@@ -108,7 +108,7 @@ class Finder:
                 history.lower_case, history.last_token = not span.capitals, span.last
         return found
 
-    def _has_support(self, span: Span, text: str, history: History) -> bool:
+    def _has_support(self, span: Span, text: str, history: DialogueSoFar) -> bool:
         is_new = history.entities.keys().isdisjoint(map(_ENTITY, self._index.entries(span.group)))
         return not is_new or bool(self._chooser.vouched_rows(span, text))
 
@@ -121,12 +121,12 @@ class Finder:
                     start, end = whole_extent(text, span.start, span.end, entry, range(len(text)))
                     yield Mention(start, end, entry.entity_id, _probability(span.odds[BASE]))
 
-    def judge(self, span: Span, entry: Entry, history: History) -> float:
+    def judge(self, span: Span, entry: Entry, history: DialogueSoFar) -> float:
         """The log odds that the span is a mention of the entry."""
         return sum(map(span.odds.__getitem__, outputs_that_apply(span, entry, history))) + entry.fame
 
 
-def outputs_that_apply(span: Span, entry: Entry, history: History) -> list[int]:
+def outputs_that_apply(span: Span, entry: Entry, history: DialogueSoFar) -> list[int]:
     outputs = [BASE]
     if entry.entity_id in history.entities:
         outputs.append(IF_REPEATED)

@@ -7,7 +7,7 @@ from recwiz_tok.data.dialogue import Mention
 
 
 @dataclass
-class History:
+class DialogueSoFar:
     # The dialogue's texts are those of the batch from this one on.
     first_text: int = 0
     # Each entity that was shown or mentioned, with a number that grows with how recently.

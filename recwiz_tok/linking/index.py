@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recwiz_tok.data.catalog import Catalog
-from recwiz_tok.linking.attributes import Attributes
+from recwiz_tok.linking.attributes import AttributeKeys
 from recwiz_tok.linking.codes import CodeTable, code_of, codes_of
 from recwiz_tok.linking.forms import FORM_ARTICLES, Forms
 from recwiz_tok.linking.lexicon import (
@@ -23,7 +23,7 @@ from recwiz_tok.linking.lexicon import (
 )
 from recwiz_tok.linking.model import Model
 from recwiz_tok.linking.name_forms import FULL, HEAD, KEY, LEADING, MODEL, SUBTITLE
-from recwiz_tok.linking.spelling import Speller
+from recwiz_tok.linking.spelling import Respeller
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 
@@ -76,8 +76,8 @@ class NameIndex:
     """Spellings are sorted by code and then best first. Those of one code make a group."""
 
     def __init__(self, catalog: Catalog, model: Model, language: str) -> None:
-        self.catalog, self.forms, self.attributes = catalog, Forms(catalog), Attributes(catalog)
-        self._speller = Speller(self.forms.texts)
+        self.catalog, self.forms, self.attributes = catalog, Forms(catalog), AttributeKeys(catalog)
+        self._speller = Respeller(self.forms.texts)
         # Nothing begins a name until the names have been read.
         self._shift, self.marks = np.uint64(63), np.zeros(2, np.uint8)
         self.lexicon = Lexicon(model, language, self._respell)

@@ -20,7 +20,7 @@ from recwiz_tok.linking.answers import final_part, marked_layouts, plain_lines
 from recwiz_tok.linking.finding import Finder
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.model import trained_model
-from recwiz_tok.linking.scoring import Scorer
+from recwiz_tok.linking.scoring import SpanScorer
 from recwiz_tok.linking.titles import SURE, Candidate, Resolver
 from recwiz_tok.ragged import Array, lengths_of, offsets_of, owners
 
@@ -70,7 +70,7 @@ class Linker:
             if self._built is None:
                 model = trained_model()
                 index = NameIndex(self._catalog, model, self._options["language"])
-                self._built = Finder(index, Scorer(index, model), self._options["min_confidence"]), Resolver(index)
+                self._built = Finder(index, SpanScorer(index, model), self._options["min_confidence"]), Resolver(index)
             return self._built
 
     def find(

@@ -26,7 +26,7 @@ from recwiz_tok.linking.model import BASE, Model
 from recwiz_tok.linking.model_numbers import TIERS
 from recwiz_tok.linking.name_forms import FULL, KEY, MODEL, SUBTITLE
 from recwiz_tok.linking.phrase_levels import SEEN_IN_CHAT
-from recwiz_tok.linking.spotting import Spans
+from recwiz_tok.linking.spotting import SpanColumns
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.ragged import Array
 
@@ -44,7 +44,7 @@ class Overrules:
         self._is_cue, self._in = model.is_among(_CUES), model.vocabulary["in"]
         self._bracketed_year = np.array([[model.vocabulary["("]], [model.vocabulary["<year>"]]])
 
-    def apply(self, odds: Array, tokens: Tokens, spans: Spans) -> None:
+    def apply(self, odds: Array, tokens: Tokens, spans: SpanColumns) -> None:
         kind, more = spans.spelling["kind"], spans.counts - spans.spelling["counts"]
         is_exact = (more[:, SPELLING] == 0) & (more[:, BREAKS] <= 0) & (tokens.shape[spans.first] != UNSPACED)
         is_dated = self._forms.years[spans.spelling["form"]] > 0
@@ -67,7 +67,7 @@ class Overrules:
                 is_code
             ]
 
-    def _is_plainly_named(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
+    def _is_plainly_named(self, tokens: Tokens, spans: SpanColumns, more: Array) -> Array:
         """Exact names win, unless they are ordinary words in an ordinary place, or part of a longer name."""
         first, last, code, counts, _, spelling = spans
         words, rarity, capitals = counts[:, WORDS], counts[:, RARITY], counts[:, CAPITALS]
@@ -91,7 +91,7 @@ class Overrules:
         is_named = (is_whole & (is_phrase | is_word | is_no_item)) | (is_undated & (is_cued | is_unusual))
         return stands_alone & is_telling & is_named
 
-    def _is_another_thing(self, tokens: Tokens, spans: Spans, more: Array) -> Array:
+    def _is_another_thing(self, tokens: Tokens, spans: SpanColumns, more: Array) -> Array:
         """Whether words only happen to spell a model number or a key. "at 11 30" is a time, and not the AT1130."""
         counts = spans.counts
         is_split = ~tokens.is_attached[spans.first + 1] & (spans.last > spans.first)
@@ -101,7 +101,7 @@ class Overrules:
         return is_accident | self._is_tier[tokens.word[spans.last + 1]]
 
 
-def _is_a_persons_first_name(tokens: Tokens, spans: Spans) -> Array:
+def _is_a_persons_first_name(tokens: Tokens, spans: SpanColumns) -> Array:
     """As "Judy" is in "Judy Garland"."""
     after = spans.last + 1
     has_surname = (tokens.shape[after] == CAPITAL) & (tokens.sort(after) != FUNCTION)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recwiz_tok.linking.features import Evidence, Inputs
+from recwiz_tok.linking.features import Evidence, NetworkInputs
 from recwiz_tok.linking.index import NameIndex
 from recwiz_tok.linking.lexicon import CAPITALS, PLURALS, WORDS
 from recwiz_tok.linking.model import AFTER_CAPITALS, AFTER_LOWER_CASE, BASE, IF_LISTED, IF_REPEATED, Model
 from recwiz_tok.linking.overrules import Overrules
 from recwiz_tok.linking.phrase_levels import phrase_levels
-from recwiz_tok.linking.spotting import Spans, runs_like_names, spans_of
+from recwiz_tok.linking.spotting import SpanColumns, runs_like_names, spans_of
 from recwiz_tok.linking.tokens import Tokens
 from recwiz_tok.ragged import Array
 
@@ -38,7 +38,7 @@ class Span(NamedTuple):
     needs_support: bool
 
 
-class Scorer:
+class SpanScorer:
     def __init__(self, index: NameIndex, model: Model) -> None:
         self._index, self._model, levels = index, model, phrase_levels(model, index.forms.texts)
         self._evidence, self._overrules = Evidence(index, model, levels), Overrules(index.forms, model, levels)
@@ -71,7 +71,7 @@ class Scorer:
             )
         )
 
-    def odds(self, tokens: Tokens, spans: Spans, inputs: Inputs) -> Array:
+    def odds(self, tokens: Tokens, spans: SpanColumns, inputs: NetworkInputs) -> Array:
         odds = self._model.odds(inputs.words, inputs.features)
         self._overrules.apply(odds, tokens, spans)
         return odds.clip(max=_MOST_ODDS)

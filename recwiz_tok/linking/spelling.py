@@ -16,7 +16,7 @@ def allowed_slips(key: str, *, two_from: int = 12) -> int:
     return 0 if len(key) < 5 or len(key) > 100 else 1 if len(key) < two_from else 2
 
 
-class Speller:
+class Respeller:
     def __init__(self, names: Iterable[str]) -> None:
         self.known = set(keys_of(" ".join(set(" ".join(names).split()))))
         self._alike: dict[tuple[str, int], list[str]] = defaultdict(list)

@@ -16,7 +16,7 @@ _FIRST_REACH, _MAX_REACH = 4, 100
 _RARE = 55
 
 
-class Spans(NamedTuple):
+class SpanColumns(NamedTuple):
     """Columns. `counts` are of the text's tokens, and `spelling` is the record of the name's that fits them best."""
 
     first: Array
@@ -26,8 +26,8 @@ class Spans(NamedTuple):
     group: Array
     spelling: Array
 
-    def take(self, rows: Array) -> "Spans":
-        return Spans(*(column.take(rows, axis=0) for column in self))
+    def take(self, rows: Array) -> "SpanColumns":
+        return SpanColumns(*(column.take(rows, axis=0) for column in self))
 
 
 def runs_like_names(tokens: Tokens, index: NameIndex) -> tuple[Array, Array]:
@@ -47,7 +47,7 @@ def runs_like_names(tokens: Tokens, index: NameIndex) -> tuple[Array, Array]:
     return first[order], last[order]
 
 
-def spans_of(tokens: Tokens, index: NameIndex, first: Array, last: Array) -> Spans:
+def spans_of(tokens: Tokens, index: NameIndex, first: Array, last: Array) -> SpanColumns:
     """Those of the runs that do spell a name."""
     code = tokens.codes(first, last)
     group = index.groups[code]
@@ -64,4 +64,4 @@ def spans_of(tokens: Tokens, index: NameIndex, first: Array, last: Array) -> Spa
     # It takes the other words of a name to vouch for one with two slips.
     is_wrong |= (counts[:, RESPELT] > 1) & (counts[:, WORDS] == 1)
     is_wrong |= (more[:, BREAKS] > 0) & (np.maximum(tokens.shape[first], tokens.shape[last]) == UNSPACED)
-    return Spans(first, last, code, counts, group, spelling).take((~is_wrong).nonzero()[0])
+    return SpanColumns(first, last, code, counts, group, spelling).take((~is_wrong).nonzero()[0])
