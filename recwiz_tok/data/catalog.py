@@ -46,7 +46,7 @@ class Catalog(EntityTable):
         id2entity: Mapping[Any, str] | None = None,
         pad_id: int | None = None,
     ) -> Catalog:
-        """From either table or both. Further names of one id become its aliases."""
+        """Make a catalogue from `entity2id`, `id2entity` or both. Further names of one id become its aliases."""
         entity2id = entity2id or {}
         ids = id_array(entity2id.values()).tolist()
         given = dict(zip(id_array(id2entity or ()).tolist(), (id2entity or {}).values(), strict=True))
@@ -131,7 +131,7 @@ class Catalog(EntityTable):
         return newer if newer is self or continues(self, newer) else self.update(newer)
 
     def changes(self, newer: Catalog) -> Changes:
-        """The ids that `newer` adds, renames, retires and restores."""
+        """Compare with `newer`, and give lists of ids as `added`, `renamed`, `retired` and `restored`."""
         return changes_between(self, self.continued_by(newer))
 
     def extend(self, more: Catalog | Iterable[str]) -> Catalog:
@@ -160,7 +160,10 @@ class Catalog(EntityTable):
         )
 
     def translate(self, ids: Sequence[int] | Array, target: Catalog) -> Array:
-        """These entities' ids in `target`, or -1: by key, else by a shared outside id, else by name or title."""
+        """Give the id that each of `ids` has in the catalogue `target`, or -1 where it has none.
+
+        Entities are matched by key, else by a shared outside id, else by name or title.
+        """
         distinct, inverse = np.unique(np.asarray(ids, np.int64), return_inverse=True)
         keys = KeyEvidence(self, target)
         matcher = Matcher(self, target, by_key=keys.their_rows if keys.is_convincing else None)

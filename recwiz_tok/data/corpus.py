@@ -91,7 +91,7 @@ class Corpus:
 
     @classmethod
     def from_columns(cls, catalog: Catalog, turn_offsets: Array, texts: Any, roles: Array, **columns: Any) -> Corpus:
-        """Unchecked. The columns that are left out are empty."""
+        """Make a corpus from its flat columns, without checking them. Columns that are left out are empty."""
         for name in DIALOGUE_COLUMNS:
             columns.setdefault(name, [None] * (len(turn_offsets) - 1))
         for name in ("turn_info", "logged"):
@@ -103,7 +103,7 @@ class Corpus:
 
     @classmethod
     def from_dialogues(cls, dialogues: Iterable[Dialogue], catalog: Catalog | None = None) -> Corpus:
-        """Check and store dialogues, merging each speaker's consecutive messages."""
+        """Make a corpus from `Dialogue`s over `catalog`. One speaker's consecutive turns are merged."""
         dialogues = list(dialogues)
         turns = [turn for dialogue in dialogues for turn in dialogue.turns]
         if strange := {turn.role for turn in turns} - set(ROLES):
@@ -198,7 +198,7 @@ class Corpus:
 
     @classmethod
     def concat(cls, parts: Sequence[Corpus]) -> Corpus:
-        """Several corpora over one catalogue, as one."""
+        """Join several corpora that share one catalogue into one corpus."""
         if len(parts) < 2:
             return parts[0] if parts else cls.from_dialogues([])
         if any(part.catalog != parts[0].catalog for part in parts):
@@ -222,7 +222,7 @@ class Corpus:
         return cls(parts[0].catalog, **columns)
 
     def select(self, indices: Sequence[int] | Array) -> Corpus:
-        """These dialogues, in this order."""
+        """Give a corpus of the dialogues at these indices, in this order."""
         rows = np.arange(len(self))[np.asarray(indices, np.int64)]
         turn_counts = np.diff(self.turn_offsets)[rows]
         turns = ranges(self.turn_offsets[rows], turn_counts)
@@ -257,8 +257,13 @@ class Corpus:
         """Divide the dialogues, as in `train, valid, test = corpus.split(0.8, 0.1, 0.1)`.
 
         Args:
+            shares: The share of the dialogues for each part.
+            seed: Fixes the random draw.
             by: "dialogue" draws at random, and keeps copies together. "user" keeps each user's dialogues together.
                 "time" gives the earliest to the first part.
+
+        Returns:
+            A corpus for each share.
         """
         splitting.check_split(shares, by)
         if by == "time":
@@ -318,6 +323,10 @@ class Corpus:
         )
 
     def check_mostly_known(self, where: str, way_on: str) -> None:
+        """Raise `InputError` if most mentions of items have no id, which suggests the wrong catalogue.
+
+        The message names the data as `where`, and offers `way_on` as the way to continue.
+        """
         if self.unknown:
             check_mostly_known(where, int(self.is_item.sum()), self.unknown, self.notes, self.catalog, way_on)
 
@@ -326,10 +335,12 @@ class Corpus:
 
     @property
     def num_turns(self) -> int:
+        """The number of turns in all the dialogues."""
         return len(self.texts)
 
     @property
     def num_mentions(self) -> int:
+        """The number of mentions in all the dialogues."""
         return len(self.entity_ids)
 
     def __repr__(self) -> str:

@@ -23,7 +23,14 @@ class Mention(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """All that one speaker does before the other speaks. `text` is what the other side saw of it."""
+    """All that one speaker does before the other speaks.
+
+    Attributes:
+        role: `"user"` or `"assistant"`.
+        text: What the other side saw, without tool calls or reasoning.
+        mentions: The entities that the turn refers to.
+        shown: The ids of the items that were shown. `liked` and `disliked` hold the user's feedback likewise.
+    """
 
     role: str
     text: str
@@ -44,6 +51,11 @@ class Turn(NamedTuple):
 
 
 class Dialogue(NamedTuple):
+    """One conversation: its turns, and whatever the source says of its id, system prompt, user, time and tools.
+
+    What the source does not say is None. `info` holds the source's other values.
+    """
+
     turns: Sequence[Turn]
     id: str | None = None
     system_prompt: str | None = None

@@ -163,6 +163,7 @@ class EntityTable:
 
     @cached_property
     def id2entity(self) -> dict[int, str]:
+        """A read-only mapping from each entity id to its name."""
         return _ReadOnly(zip(self.ids.tolist(), self.names, strict=True))
 
     @cached_property
@@ -192,9 +193,11 @@ class EntityTable:
         return rows
 
     def row(self, entity_id: int) -> int:
+        """Give the position of this entity in `names`, `ids`, `keys` and `popularity`."""
         return int(self.rows(np.array([operator.index(entity_id)]))[0])
 
     def name(self, entity_id: int) -> str:
+        """Give the name of the entity with this id. An unknown id raises `InputError`."""
         try:
             return self.id2entity[operator.index(entity_id)]
         except KeyError:
@@ -211,6 +214,7 @@ class EntityTable:
 
     @property
     def attribute_names(self) -> list[str]:
+        """The names of the further columns, such as a brand or a price."""
         return self.attribute_table.names
 
     def attribute_column(self, name: str) -> list[Any]:
@@ -218,7 +222,7 @@ class EntityTable:
         return self.attribute_table.column(name)
 
     def is_item(self, ids: Array) -> Array:
-        """Whether each can be recommended now."""
+        """Give, for each of these ids, whether it can be recommended now."""
         return np.isin(ids, self.item_ids)
 
     @cached_property
@@ -227,21 +231,25 @@ class EntityTable:
         return np.sort(np.concatenate([self.item_ids, self.retired])) if len(self.retired) else self.item_ids
 
     def was_ever_item(self, ids: Array) -> Array:
+        """Give, for each of these ids, whether it is an item or a retired one."""
         return np.isin(ids, self.ever_item_ids)
 
     # By key
 
     @cached_property
     def row_of_key(self) -> dict[str, int]:
+        """A mapping from each key to its entity's position in `names` and `ids`."""
         rows = dict(zip(self.keys or (), range(len(self)), strict=False))
         rows.pop(None, None)
         return rows
 
     @cached_property
     def all_have_keys(self) -> bool:
+        """Whether every entity has a key."""
         return self.keys is not None and all(self.keys)
 
     def id_of_key(self, key: str | int) -> int | None:
+        """Give the id of the entity with this key, such as a SKU, or None if there is none."""
         row = self.row_of_key.get(str(key))
         return None if row is None else int(self.ids[row])
 
@@ -251,6 +259,7 @@ class EntityTable:
 
     @cached_property
     def keys_are_ids(self) -> bool:
+        """Whether each entity's key is just its id written as text."""
         return self.keys is not None and all(map(operator.eq, self.keys, map(str, self.ids.tolist())))
 
     @cached_property
@@ -316,6 +325,7 @@ class EntityTable:
         return self.namesakes.get(name) or ([self.entity2id[name]] if name in self.entity2id else [])
 
     def is_ambiguous(self, name: str) -> bool:
+        """Say whether several entities share this name, with none of them chosen as its meaning."""
         name = self._as_spelt_here(name)
         return name in self.namesakes and name not in self.name_owners
 

@@ -29,7 +29,10 @@ _SELF_LOOP = "self loop"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """`triples` is [n, 3]: head id, relation number, tail id; sorted, without repeats. Get one from `from_file`."""
+    """A knowledge graph over a catalogue's entities. Make one with `from_file` or `from_triples`.
+
+    `triples` is an array of shape [n, 3] that holds head id, relation number and tail id, sorted and without repeats.
+    """
 
     catalog: Catalog
     triples: Array

@@ -17,7 +17,16 @@ _YEAR = re.compile(r"\(\d{4}\)")
 
 
 class Items(Declaration, frozen=True, dict=True):
-    """`text` keeps the speaker's words, `title` writes the catalogue's name, `bare` that name without its year."""
+    """How a recipe writes items in a model's text. Pass it to `from_recipe` as `items=`.
+
+    Attributes:
+        style: `"text"` keeps the speaker's words, `"title"` writes the catalogue's name, and `"bare"` that name without
+            its year. `"marked"` puts the name between `markers`, `"token"` writes one token, `"codes"` the item's code,
+            and `"unknown"` the unknown token.
+        markers: The opening and closing text for `"marked"`.
+        token: The pattern for `"token"`, with `{}` for the item's number.
+        keeps_user_words: Whether only the assistant's items are written in this style.
+    """
 
     style: str = "text"
     markers: tuple[str, str] = ("<item>", "</item>")
@@ -53,6 +62,7 @@ class Items(Declaration, frozen=True, dict=True):
         return re.compile(r"\S+".join(map(re.escape, re.split(r"\{[^{}]*\}", self.token))))
 
     def code_tokens(self) -> list[str]:
+        """Give every token that the codes may use, in an order that no later item changes."""
         return list(self._code_tokens)
 
     def is_own_token(self, token: str) -> bool:

@@ -92,6 +92,7 @@ class Job:
     turn_tokens: dict[int, Windows] = field(default_factory=dict)
 
     def stream(self, number: int) -> Stream:
+        """Give the wrapped tokenizer's stream with this number, or raise `InputError` if there is none."""
         if number >= len(self.engine.streams):
             raise InputError(f"the recipe needs {number + 1} tokenizers, but has {len(self.engine.streams)}")
         return self.engine.streams[number]
@@ -110,14 +111,17 @@ class Job:
 
     @property
     def given_corpus(self) -> Corpus:
+        """The corpus as the caller gave it, before its text was rewritten for the model."""
         return self.corpus if self.source is None else self.source
 
     @cached_property
     def dialogue_marks(self) -> Array:
+        """For each dialogue, a value that identifies it in whichever shard it lies."""
         return dialogue_marks(self.given_corpus)
 
     @cached_property
     def background(self) -> Background:
+        """What is known of the whole data set: users' histories and items' popularity."""
         return self.whole_background or Background.of(self.given_corpus)
 
     @cached_property
@@ -160,6 +164,7 @@ class Job:
         return turns, places
 
     def count(self, note: str, mask: Array) -> None:
+        """Add the number of true values in `mask` to the summary, under the words `note`."""
         if number := int(np.count_nonzero(mask)):
             self.notes[note] += number
 
@@ -190,6 +195,7 @@ class Field(Declaration, frozen=True, tag=str.lower, forbid_unknown_fields=True)
         return None
 
     def columns(self, job: Job) -> Sequence[Column]:
+        """Take a `Job`, which holds the corpus and its examples, and give this field's columns for them."""
         raise NotImplementedError
 
 

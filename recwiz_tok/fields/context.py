@@ -42,6 +42,7 @@ class Context(Field, frozen=True):
         return [f"{prefix}input_ids", *["labels"] * bool(self.reply)]
 
     def first_turns(self, examples: Examples) -> Array:
+        """Give the first turn that each example's context holds, once `max_turns` is applied."""
         return examples.first if self.max_turns is None else np.maximum(examples.first, examples.end - self.max_turns)
 
     def columns(self, job: Job) -> Sequence[Column]:

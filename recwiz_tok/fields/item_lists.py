@@ -35,9 +35,11 @@ class ItemList(Field, frozen=True):
         return job.once((self.variable, len(job.examples)), lambda: self.find(job))
 
     def from_caller(self, ids: list[int]) -> list[int]:
+        """Give the list to use when the caller supplies these entity ids for a live dialogue."""
         return ids
 
     def find(self, job: Job) -> Ragged:
+        """Work out each example's list of entity ids from the job's data."""
         raise NotImplementedError
 
     def columns(self, job: Job) -> Sequence[Column]:

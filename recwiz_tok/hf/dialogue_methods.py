@@ -44,6 +44,9 @@ class DialogueMethods(Forwarding):
                 are drawn by its popularity.
             options: `examples` (the rule), `one_row_per_target`, `for_generation` (inputs with no response), and
                 a call's options for truncation, padding, `max_entities` and `return_entity_spans`.
+
+        Returns:
+            The examples, as a `Prepared` that can be indexed, batched and saved.
         """
         pipeline = self.pipeline(**options)
         source = pipeline.source_of(dialogues)
@@ -110,10 +113,16 @@ class DialogueMethods(Forwarding):
         return found
 
     def collator(self, return_tensors: str | None = "pt", **options: Any) -> Collator:
-        """A `collate_fn` for the rows that `prepare` gives with these options."""
+        """Give a `collate_fn` that pads the rows which `prepare` makes with these options."""
         return self.prepare([], **options).collator(return_tensors)
 
     def inspect(self, example: str | Prepared, index: int = 0, **options: Any) -> View:
-        """Each stream's tokens side by side, for a tagged string or for one of this tokenizer's prepared examples."""
+        """Show each stream's tokens side by side. Print the result, or display it in a notebook.
+
+        Args:
+            example: A tagged string, or the result of this tokenizer's `prepare`.
+            index: The number of the prepared example to show.
+            options: For a string, options such as `max_length`.
+        """
         pipeline = self.pipeline(**{"truncation": True} | options)
         return view_of_text(pipeline, example) if isinstance(example, str) else view_of(pipeline, example, index)

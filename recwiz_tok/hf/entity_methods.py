@@ -16,14 +16,17 @@ from recwiz_tok.hf.wrapped import Tokenizers
 class EntityMethods(Forwarding):
     @property
     def entity2id(self) -> dict[str, int]:
+        """A mapping from each name and alias in the catalogue to its entity id."""
         return self.catalog.entity2id
 
     @property
     def id2entity(self) -> dict[int, str]:
+        """A mapping from each entity id to its name."""
         return self.catalog.id2entity
 
     @property
     def pad_entity_id(self) -> int:
+        """The id that pads `entities` and other lists of entity ids. No entity has it."""
         return self.catalog.pad_id
 
     @property
@@ -65,7 +68,7 @@ class EntityMethods(Forwarding):
                 raise
 
     def decode_entities(self, ids: Any) -> Any:
-        """Names for an id or for lists of ids of any depth, without the padding."""
+        """Give the name of an entity id, or the names for lists or tensors of ids. Padding is left out."""
         ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if not hasattr(ids, "__iter__") or isinstance(ids, str):
             return self.catalog.name(ids)

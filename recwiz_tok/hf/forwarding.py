@@ -48,12 +48,14 @@ def _method(name: str, *, changes: bool = False) -> Callable[..., Any]:
             if changes:
                 self.recwiz_state.changed()
 
-    forward.__name__, forward.__doc__ = name, "The primary's."
+    forward.__name__, forward.__doc__ = name, f"Call `{name}` of the first wrapped tokenizer, and give its result."
     return forward
 
 
 def _attribute(name: str) -> property:
-    return property(lambda self: getattr(self.recwiz_state.primary, name))
+    return property(
+        lambda self: getattr(self.recwiz_state.primary, name), doc=f"The first wrapped tokenizer's `{name}`."
+    )
 
 
 def _set(composite: Any, name: str, value: Any) -> None:
@@ -178,10 +180,12 @@ class Forwarding(CompositeBase):
         return len(self._wrapped[0]) if self._wrapped else len(self.catalog)
 
     def get_vocab(self) -> dict[str, int]:
+        """Give the first wrapped tokenizer's mapping of tokens to ids, or `entity2id` if none is wrapped."""
         return self._wrapped[0].get_vocab() if self._wrapped else dict(self.catalog.entity2id)
 
     @property
     def is_fast(self) -> bool:
+        """Whether tokenizers are wrapped and all are fast, so that `word_ids()` and the like work."""
         with_tokens = [tokenizer for tokenizer in self._wrapped if not is_entity_only(tokenizer)]
         return bool(with_tokens) and all(getattr(tokenizer, "is_fast", False) for tokenizer in with_tokens)
 

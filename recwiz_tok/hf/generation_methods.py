@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 class GenerationMethods(Forwarding):
     def decode_turn(self, ids: Any) -> Turn:
-        """One generated answer, as ids or as a server's text: its text with titles, and the ids that it mentions."""
+        """Read one generated answer, given as token ids or as a server's text.
+
+        Returns:
+            A `Turn` whose `text` has each item under its name, and whose `mentions` have the entity ids.
+        """
         if isinstance(ids, str):
             return self._answering().reader.turn(ids)
         try:
@@ -28,7 +32,10 @@ class GenerationMethods(Forwarding):
         return self._answering().turn_of(tokens)
 
     def logits_processor(self, **options: Any) -> CatalogLogitsProcessor:
-        """A processor that keeps `generate` inside the catalogue, with items written as the recipe writes them."""
+        """Give a `CatalogLogitsProcessor` for this tokenizer's catalogue and item style.
+
+        It keeps `generate` inside the catalogue. `options` are that class's, such as `max_new_tokens`.
+        """
         from recwiz_tok.generation.processor import CatalogLogitsProcessor
 
         answering = self._answering()

@@ -41,23 +41,24 @@ class Hooks:
     pattern_eos_token = re.compile(EOS)
 
     def encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """A call on one text comes here."""
+        """Encode one text or pair, with a call's options. An override also changes calls on one text."""
         caller = self.recwiz_state.caller(self)
         return caller.in_any_form(
             caller.encode, text, text_pair, dict(zip(POSITIONAL[2:], args, strict=False)) | kwargs
         )
 
     def batch_encode_plus(self, batch_text_or_text_pairs: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        """A call on a list comes here."""
+        """Encode a list of texts or pairs, with a call's options. An override also changes calls on a list."""
         if isinstance(batch_text_or_text_pairs, str):
             raise InputError("batch_encode_plus takes a list of texts; for one, use encode_plus")
         return Hooks.encode_plus(self, batch_text_or_text_pairs, None, *args, **kwargs)
 
     def preprocess(self, text: str) -> str:
+        """Give the text to encode in place of `text`. Override it to edit texts before their tags are read."""
         return text
 
     def process_entities(self, text: str) -> tuple[str, list[int]]:
-        """The text without tags, and the ids of its entities."""
+        """Take a tagged text, and give the text without its tags and the ids of its entities."""
         engine = self.recwiz_state.caller(self).engine
         text = engine.guard.escaped(text)
         if _has_own(self, "entity_pattern"):
@@ -70,23 +71,26 @@ class Hooks:
         return [text if is_composite(t) else eos(sep(bos(text, t), t), t) for t in wrapped_in(self)]
 
     def replace_bos_token(self, text: str, tokenizer: Any) -> str:
+        """Give `text` with each `<bos>` replaced by the cls token of `tokenizer`, or removed if it has none."""
         return _with_marker(text, BOS, self.pattern_bos_token, tokenizer)
 
     def replace_sep_token(self, text: str, tokenizer: Any) -> str:
+        """Give `text` with each `<sep>` replaced by the sep token of `tokenizer`, else its eos, else a newline."""
         return _with_marker(text, SEP, self.pattern_sep_token, tokenizer)
 
     def replace_eos_token(self, text: str, tokenizer: Any) -> str:
+        """Give `text` with each `<eos>` replaced by the eos token of `tokenizer`, or by a space if it has none."""
         return _with_marker(text, EOS, self.pattern_eos_token, tokenizer)
 
     def encodes(
         self, encode_funcs: Sequence[Callable[..., Any]], texts: Sequence[Any], *args: Any, **kwargs: Any
     ) -> list[Any]:
-        """Call each tokenizer's function on its text or texts."""
+        """Call each of `encode_funcs` on the matching entry of `texts`, and give the list of encodings."""
         return [encode(text, *args, **kwargs) for encode, text in zip(encode_funcs, texts, strict=True)]
 
     @staticmethod
     def mergeEncoding(encodings: Sequence[Mapping[str, Any]]) -> Any:
-        """One encoding with every tokenizer's keys, each under its prefix."""
+        """Merge the wrapped tokenizers' encodings into one, with each tokenizer's keys under its prefix."""
         data = {}
         for number, encoding in enumerate(encodings):
             prefix = getattr(encoding, "key_prefix", key_prefix((), number))

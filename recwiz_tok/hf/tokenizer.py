@@ -109,12 +109,14 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         words: Mapping[str, int] | str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> Self:
-        """The tokenizer for a model family.
+        """Make the tokenizer for one kind of model, from a recipe.
 
         Args:
+            recipe: The name of a built-in recipe, such as `"unicrs-rec"` or `"chat-sft"`, or a `Recipe`.
+            catalog: A `Catalog` or its file. By default it is that of `corpus`.
             tokenizers: Objects or hub ids that replace the recipe's defaults, in order or by name.
-            corpus: The training split, whose words a word-level recipe counts. Its catalogue is the default.
-            words: A word table to use instead. It is closed: nothing is added to it.
+            corpus: The training split, whose words a word-level recipe counts.
+            words: A word table to use in place of counted words. Nothing is ever added to it.
             options: `items=` or `codes=`, the recipe's own options, and the constructor's.
         """
         tables = [options.pop(name, None) for name in ("entity2id", "id2entity")]
@@ -132,7 +134,12 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
 
     @classmethod
     def load_from_dataset(cls, dataset: str | os.PathLike[str] = "redial_unicrs", **kwargs: Any) -> Self:
-        """With the `entity2id.json` of a folder, of `"sample"`, or of a hub data set (a bare name is RecWizard's)."""
+        """Make a tokenizer from the `entity2id.json` of a data set.
+
+        Args:
+            dataset: A folder, `"sample"`, or a data set on the hub. A bare name means `recwizard/<name>`.
+            kwargs: The constructor's arguments, such as `tokenizers`.
+        """
         return cls(**loading.dataset_arguments(dataset, kwargs))
 
     def get_init_kwargs(self) -> dict[str, Any]:
@@ -155,14 +162,20 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     # Encoding
 
     def __call__(self, text: Any = None, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """Encode tagged text. It takes transformers' options, `max_entities` and `return_entity_spans`."""
+        """Encode a tagged text, a pair of texts, or a list of either.
+
+        It takes transformers' options, and also `max_entities` and `return_entity_spans`.
+
+        Returns:
+            A `BatchEncoding` with each wrapped tokenizer's keys, and the ids of the tagged entities in `entities`.
+        """
         if type(text) not in _USUAL_INPUTS or args or "text_target" in kwargs or "tokenizer_kwargs" in kwargs:
             caller = self._caller()
             return caller.in_any_form(caller, text, text_pair, dict(zip(POSITIONAL, args, strict=False)) | kwargs)
         return self.recwiz_state.caller(self)(text, text_pair, kwargs)
 
     def encode(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """The primary's ids."""
+        """Give the first wrapped tokenizer's ids for a tagged text. The options are those of a call."""
         self.primary_for("encode")
         kwargs = dict(zip(POSITIONAL[2:], args, strict=False)) | kwargs
         return self.model_inputs(BaseTokenizer.__call__(self, text, text_pair, **kwargs))["input_ids"]
@@ -170,6 +183,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
     def tokenize(
         self, text: str, pair: str | None = None, add_special_tokens: bool = False, **kwargs: Any
     ) -> list[str]:
+        """Give the first wrapped tokenizer's tokens, as strings, for a tagged text."""
         self.primary_for("tokenize")
         encoding = Hooks.encode_plus(self, text, pair, add_special_tokens=add_special_tokens, **kwargs)
         return self.convert_ids_to_tokens(self.model_inputs(encoding)["input_ids"])
@@ -183,7 +197,10 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return super().pipeline(**options)
 
     def train_new_from_iterator(self, text_iterator: Iterable[Any], *args: Any, **kwargs: Any) -> Self:
-        """A copy whose primary is trained anew, as by transformers, on the texts as it would see them."""
+        """Give a copy whose first wrapped tokenizer is trained anew on these texts.
+
+        The texts may have tags, which are removed first. The other arguments are transformers' own.
+        """
         primary, engine = self.primary_for("train_new_from_iterator"), self._caller().engine
 
         def as_seen(texts: Any) -> list[str]:
@@ -199,7 +216,11 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return other
 
     def apply_chat_template(self, conversation: Any, *args: Any, **kwargs: Any) -> Any:
-        """The primary's, on messages that may hold tags. Untokenized, the tags stay, for a later call."""
+        """Apply the first wrapped tokenizer's chat template to messages that may hold tags.
+
+        The options and the result are as in transformers. With `tokenize=False`, the tags stay in the text, so that a
+        later call can read them.
+        """
         primary = self.primary_for("apply_chat_template")
         kwargs = dict(zip(_CHAT_POSITIONAL, args, strict=False)) | kwargs
         if is_composite(primary):
@@ -211,7 +232,12 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return primary.apply_chat_template(conversation, tokenize=False, **kwargs)
 
     def model_inputs(self, batch: Mapping[str, Any], stream: int | str = 0) -> Any:
-        """One stream of a batch under the plain names that a stock model's `forward` or `generate` takes."""
+        """Give one stream of a batch under the plain keys that a model's `forward` or `generate` takes.
+
+        Args:
+            batch: The result of a call, or a batch of prepared examples.
+            stream: The wrapped tokenizer's name or position. By default it is the first.
+        """
         number = self._wrapped.number(stream)
         prefix, tokenizer = self._wrapped.key_prefix(number), self._wrapped[number]
         if nested := [value for value in batch.values() if isinstance(value, Mapping)]:
@@ -224,7 +250,10 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return encoding_of({key: own[key] for key in _MODEL_INPUTS if key in own} | labels)
 
     def stream(self, name: int | str = 0) -> BaseTokenizer:
-        """A composite of one wrapped tokenizer, with plain keys, for tools such as `pipeline` that need `input_ids`."""
+        """Give a `BaseTokenizer` that wraps only the tokenizer called `name`.
+
+        Its keys have no prefix, which suits tools such as `pipeline` that need `input_ids`.
+        """
         if others := self._caller().overridden & {"replace_special_tokens", *RESULT_HOOKS}:
             raise InputError(f"an override of {min(others)} expects every tokenizer; use model_inputs on its result")
         alone = copy.copy(self)
@@ -234,6 +263,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
 
     @property
     def model_input_names(self) -> list[str]:
+        """Each wrapped tokenizer's input keys, with their prefixes, and then `entities`."""
         wrapped = self._wrapped
         names = [
             wrapped.key_prefix(n) + name
@@ -254,7 +284,10 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return_tensors: Any = None,
         verbose: bool = True,
     ) -> Any:
-        """Pad every stream, `entities`, spans and `labels`."""
+        """Pad encoded rows into a batch, with transformers' options.
+
+        Every stream is padded, and so are `entities`, spans and `labels`.
+        """
         options = Options(
             padding=getattr(padding, "value", padding),
             max_length=max_length,
@@ -296,7 +329,7 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
         return files
 
     def save_vocabulary(self, save_directory: str | os.PathLike[str], filename_prefix: str | None = None) -> tuple[str]:
-        """Write `get_init_kwargs()` alone."""
+        """Write only the result of `get_init_kwargs()` to a folder. To save all, use `save_pretrained`."""
         return (str(saving.save_kwargs(self, save_directory, filename_prefix)),)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
@@ -310,7 +343,10 @@ class BaseTokenizer(Hooks, EntityMethods, DialogueMethods, GenerationMethods):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:
-        """Load from a folder or a hub id, with transformers' options and the constructor's, over the saved ones."""
+        """Load a saved tokenizer from a folder or a hub id.
+
+        It takes transformers' loading options and the constructor's arguments, which replace the saved ones.
+        """
         return loading.load(cls, pretrained_model_name_or_path, args, kwargs)
 
     def __repr__(self) -> str:

@@ -47,7 +47,10 @@ _SHARD_PATH = re.compile(f"{SHARDS}/{SHARD_NAME.pattern}")
 
 
 class Prepared:
-    """Examples in corpus order. `data[i]` is one, as lists; it also serves as a torch data set."""
+    """Encoded examples in corpus order, as `prepare` and `load_prepared` give them.
+
+    `data[i]` is one example as a dictionary of lists, and `batches` gives padded arrays. It is also a torch data set.
+    """
 
     def __init__(self, manifest: StoreManifest, shards: Sequence[Shard] | StoredShards) -> None:
         self._manifest, self._shards = manifest, shards
@@ -60,6 +63,7 @@ class Prepared:
 
     @classmethod
     def of(cls, shard: Shard) -> Prepared:
+        """Make a data set from one shard that is in memory."""
         return cls(
             StoreManifest(shard.outputs(), [ShardEntry(shard.rows, shard.widest())], shard.summary, shard.made_by),
             [shard],
@@ -82,6 +86,7 @@ class Prepared:
 
     @property
     def column_names(self) -> list[str]:
+        """The keys that each example has."""
         return list(self._manifest.outputs)
 
     def __len__(self) -> int:
@@ -91,6 +96,7 @@ class Prepared:
         return f"Prepared({len(self):,} examples: {', '.join(self.column_names)})"
 
     def gather(self, rows: Array) -> dict[str, Padded]:
+        """Give the examples with these row numbers as one padded batch, before its conversion to tensors."""
         if len(self._manifest.shards) == 1 or not len(rows):
             return self._shards[0].gather(rows)
         homes = np.searchsorted(self.shard_offsets, rows, "right") - 1
@@ -163,13 +169,17 @@ class Prepared:
         world_size: int = 1,
         start: int = 0,
     ) -> Batches:
-        """One epoch of padded batches.
+        """Give one epoch of batches, each a dictionary of padded arrays.
 
         Args:
+            batch_size: The number of examples in a batch.
+            shuffle: Whether to shuffle. Otherwise the order is the corpus's.
             seed: With `epoch`, fixes the shuffled order. By default each call has a new order.
+            return_tensors: `"np"`, `"pt"`, or None for lists.
+            drop_last: Leave out the last step if it is short.
             group_by_length: Put examples of like length together, which saves padding.
-            rank: With `world_size`, take one share. Every rank gets the same number of batches, and each example
-                goes to one rank. Only a rank with fewer examples than batches repeats one, the epoch's first.
+            rank: With `world_size`, take one share. Every rank gets the same number of batches, and each example goes
+                to one rank. Only a rank with fewer examples than batches repeats one, the epoch's first.
             start: Skip this many batches, to resume.
         """
         return Batches(
@@ -213,6 +223,7 @@ class Prepared:
         return Dataset(self.to_arrow(origin=origin))
 
     def to_parquet(self, path: str | os.PathLike[str], *, origin: bool = False) -> None:
+        """Write every example as a row of a Parquet file. `origin` adds the columns `dialogue_id` and `turn`."""
         from pyarrow.parquet import ParquetWriter
 
         tables = self._tables(origin)

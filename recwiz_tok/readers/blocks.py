@@ -68,6 +68,7 @@ class Block:
 
     @collector_paused()
     def drafts(self) -> list[Draft]:
+        """Parse the block, and give its dialogues as drafts, whose entities have no ids yet."""
         return list(starmap(self._draft, self._parts()))
 
     def _parts(self) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:

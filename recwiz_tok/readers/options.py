@@ -76,10 +76,12 @@ class ReadOptions:
 
     @property
     def named_columns(self) -> dict[str, str]:
+        """The columns that the caller has named, by what each one holds."""
         return {field: name for field in _COLUMNS if (name := getattr(self, f"{field}_column", None))}
 
     @property
     def columns(self) -> Wanted:
+        """The names under which each kind of column is looked for, given those that the caller has named."""
         return prefer(_COLUMNS, self.named_columns)
 
     @property

@@ -32,6 +32,9 @@ def read_corpus(
         catalog: A catalogue or its file. By default it is derived from the source, the same on every run.
         options: The fields of `ReadOptions`, or a whole one as `options=`. Also `allow_unknown`, to go on even if
             most mentions of items are not in the catalogue.
+
+    Returns:
+        A `Corpus`. Its `notes` and `unknown` count whatever was left out.
     """
     return read_corpora([source], format=format, catalog=catalog, **options)[0]
 
@@ -45,7 +48,10 @@ def read_corpora(
     allow_unknown: bool = False,
     **changes: Any,
 ) -> list[Corpus]:
-    """`read_corpus` for each source, with one catalogue for all, so that train and test ids agree."""
+    """Read several sources, such as a training and a test file, and give a `Corpus` for each.
+
+    They share one catalogue, so their ids agree. The other arguments are those of `read_corpus`.
+    """
     check_names(changes, [field.name for field in fields(ReadOptions)])
     if isinstance(sources, str | os.PathLike):
         raise InputError("read_corpora takes a list of sources; read one with read_corpus")

@@ -33,7 +33,15 @@ from recwiz_tok.files.versioned import decode
 
 
 class Source(Declaration, frozen=True):
-    """One of a recipe's tokenizers. A tokenizer that replaces it gets the same tokens, limit and sides."""
+    """One of a recipe's tokenizers. A tokenizer that replaces it gets the same tokens, limit and sides.
+
+    Attributes:
+        name: The prefix of its keys, if the recipe has several tokenizers.
+        model: The hub id of the default tokenizer.
+        pad_token: A pad token to add if the tokenizer has none.
+        special_tokens: Further special tokens to add.
+        max_length: The number of tokens at which its inputs are truncated.
+    """
 
     # Its keys' prefix, if the recipe has several. A recipe names all or none.
     name: str = ""
@@ -55,6 +63,18 @@ class Source(Declaration, frozen=True):
 
 
 class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
+    """A description of one model's inputs, for `BaseTokenizer.from_recipe`. It is saved with the tokenizer.
+
+    Attributes:
+        name: What the recipe is called in messages.
+        tokenizers: A `Source` for each tokenizer that the model needs.
+        fields: The fields, each of which gives some of a batch's keys.
+        examples: The default rule for cutting a dialogue into examples.
+        one_row_per_target: Whether an example with n targets becomes n rows with `rec_labels`.
+        max_entities: How many of the latest mentions `entities` keeps.
+        items: How items are written in the text.
+    """
+
     name: str
     tokenizers: tuple[Source, ...]
     # Each is a `Field`. They are found by tag when a recipe is loaded, so that anyone's class can be one.
@@ -121,6 +141,7 @@ class Recipe(Declaration, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def from_json(cls, content: bytes, path: object) -> "Recipe":
+        """Make a recipe from the bytes of a saved `recipe.json`. `path` names the file in error messages."""
         document = decode(content, dict, path)
         try:
             for field in document["fields"]:

@@ -24,6 +24,7 @@ class Windows(msgspec.Struct):
 
     @classmethod
     def of(cls, rows: Ragged) -> Windows:
+        """Make a window for each row of a ragged array."""
         return cls(rows.values, rows.offsets[:-1], rows.lengths)
 
     @classmethod
@@ -47,9 +48,11 @@ class Windows(msgspec.Struct):
         return Windows(self.values, self.starts + (self.lengths - lengths) if last else self.starts, lengths)
 
     def onto(self, values: Array) -> Windows:
+        """Give the same windows on another flat array."""
         return Windows(values, self.starts, self.lengths)
 
     def totals(self) -> Array:
+        """Give the number of values in each example."""
         return self.lengths.sum(axis=1, dtype=np.int64) if self.lengths.ndim == 2 else self.lengths.astype(np.int64)
 
     def select(self, rows: Rows) -> tuple[Array, Array, Array]:
@@ -72,7 +75,7 @@ class Types(msgspec.Struct, frozen=True):
 
 
 class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
-    """[examples, tokens]"""
+    """A column with a run of values for each example. It takes a key, the `Windows` and an `Output`."""
 
     key: str
     windows: Windows
@@ -84,6 +87,7 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
     cut: np.ndarray | None = None
 
     def outputs(self) -> dict[str, Output]:
+        """Give an `Output` for each key: the values, and their mask and token types if there are any."""
         outputs = {self.key: self.output}
         if self.types:
             outputs[self.types.key] = self.output.aligned(self.key, "per_token", self.types.pad)
@@ -92,6 +96,7 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
         return outputs
 
     def sizes(self) -> Array:
+        """The length of each example, with the fixed ids round it."""
         return self.windows.totals() + len(self.frame)
 
     def truncated(self, row: int) -> tuple[int, list[int]]:
@@ -103,10 +108,12 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
         return len(self.frame.before) + skipped, self.windows.values[first : first + abs(count)].tolist()
 
     def compact(self) -> Sequences:
+        """Give a copy whose values have the narrowest integer type that holds them."""
         values = narrow(self.windows.values, self.output.pad, *self.frame.before, *self.frame.after)
         return msgspec.structs.replace(self, windows=self.windows.onto(np.ascontiguousarray(values)))
 
     def arrays(self, rows: Rows) -> tuple[dict[str, Array], Array]:
+        """Give a padded array of these rows for each key, and the rows' lengths."""
         values, starts, lengths = self.windows.select(rows)
         matrix, mask, sizes = pad_windows(values, starts, lengths, self.frame, self.output)
         arrays = {self.key: matrix}
@@ -136,6 +143,7 @@ class Sequences(msgspec.Struct, tag="sequences", omit_defaults=True):
         return rows
 
     def gather(self, rows: Rows) -> dict[str, Padded]:
+        """Give these rows for each key, padded and with their lengths and `Output`."""
         arrays, sizes = self.arrays(rows)
         return {key: Padded(arrays[key], sizes[:, None], output) for key, output in self.outputs().items()}
 
@@ -145,21 +153,25 @@ class _OneOutput(msgspec.Struct, omit_defaults=True):
     output: Output = msgspec.field(name="layout")
 
     def outputs(self) -> dict[str, Output]:
+        """Give the column's key, with the `Output` that describes it."""
         return {self.key: self.output}
 
     def compact(self) -> Any:
+        """Give the column in the form in which it is stored."""
         return self
 
 
 class Scalars(_OneOutput, tag="scalars"):
-    """[examples]"""
+    """A column with one number for each example. It takes a key, an `Output` and the array of values."""
 
     values: np.ndarray
 
     def compact(self) -> Scalars:
+        """Give a copy whose values have the narrowest integer type that holds them."""
         return msgspec.structs.replace(self, values=narrow(np.asarray(self.values)))
 
     def gather(self, rows: Rows) -> dict[str, Padded]:
+        """Give the values of these rows, under the column's key."""
         return {self.key: Padded(self.values[rows], None, self.output)}
 
 

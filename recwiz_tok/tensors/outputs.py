@@ -32,6 +32,8 @@ Role = Literal[
 
 
 class Output(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one key of a batch holds (its `role`), and how it is padded (`pad`, `left`, `width` and `multiple`)."""
+
     role: Role = "values"
     # For tokens, the number of the tokenizer that they belong to.
     stream: int | None = None
@@ -54,15 +56,19 @@ class Output(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def holds_ranges(self) -> bool:
+        """Whether each value is a pair of start and end, as spans and offsets are."""
         return self.role in ("spans", "offsets")
 
     def width_for(self, longest: int) -> int:
+        """Give the padded width of a batch whose longest row has this length."""
         return -(-max(longest, self.width) // self.multiple) * self.multiple
 
     def widths_for(self, longest: Array) -> Array:
+        """Give `width_for` of each length in an array."""
         return -(-np.maximum(longest, self.width) // self.multiple) * self.multiple
 
     def pad_value(self, *, needed: bool) -> int:
+        """Give the value to pad with. If padding is `needed` and there is no pad token, raise `InputError`."""
         if self.pad is None and needed:
             raise InputError(
                 "cannot pad: the tokenizer has no pad token; set one, as in `tok.pad_token = tok.eos_token`"

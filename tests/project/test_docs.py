@@ -1,7 +1,11 @@
 """The examples in the README and docs/ print what they show, links lead somewhere, and public names are documented."""
 
+import ast
+import inspect
 import re
 import shutil
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
@@ -51,3 +55,38 @@ def test_links(page):
 def test_the_readme_lists_every_page():
     pages = [page.relative_to(ROOT) for page in PAGES[1:] if page.parent.name != "reference" and page.stem != "index"]
     assert [page for page in pages if f"({page.as_posix()})" not in PAGES[0].read_text("utf-8")] == []
+
+
+def public_names():
+    """What the package and its documented subpackages export, by name."""
+    names = {name: getattr(rw, name) for name in dir(rw)}
+    for package in ("audit", "fields", "metrics", "prepared", "readers", "recipes", "vocab"):
+        module = import_module(f"recwiz_tok.{package}")
+        names |= {name: getattr(module, name) for name in module.__all__}
+    return names | {"BatchEncoder": import_module("recwiz_tok.distributed").BatchEncoder}
+
+
+def undocumented(name, value):
+    """An override may rely on the docstring of the method that it overrides, if that is in this package."""
+    if not inspect.isclass(value):
+        return [name] if inspect.isfunction(value) and not value.__doc__ else []
+    # Named tuples and data classes make up a `__doc__`, so the source is asked.
+    missing = [] if ast.get_docstring(ast.parse(inspect.getsource(value)).body[0]) else [name]
+    documented = {}
+    for base in value.__mro__:
+        for key, member in vars(base).items() if base.__module__.startswith("recwiz_tok") else ():
+            is_code = inspect.isfunction(member) or isinstance(
+                member, property | cached_property | classmethod | staticmethod
+            )
+            if is_code and not key.startswith("_"):
+                documented[key] = documented.get(key) or member.__doc__
+    return missing + [f"{name}.{key}" for key, docstring in documented.items() if not docstring]
+
+
+def test_every_public_name_has_a_docstring():
+    assert [missing for name, value in public_names().items() for missing in undocumented(name, value)] == []
+
+
+def test_the_reference_has_every_name_of_the_package():
+    pages = "".join(page.read_text("utf-8") for page in PAGES if page.parent.name == "reference")
+    assert set(dir(rw)) - set(re.findall(r"^::: .*\.(\w+)$", pages, re.MULTILINE)) == set()
