@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def free_the_tokenizers():
+    """A tokenizer is a few objects that hold many megabytes, so the collector would seldom run by itself."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import numpy as np
 from recwiz_tok.checks import Declaration, check_choice
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.data.item_codes import Code, Codebooks
+from recwiz_tok.data.markup import name_in
 from recwiz_tok.errors import InputError
 
 STYLES = ("text", "title", "bare", "marked", "token", "codes", "unknown")
@@ -133,6 +134,10 @@ class ItemWriter:
             return spelling + " " * spelling[-1:].isalnum()
         title = self._guard(spelling)
         return title.join(self.items.markers) if self.items.style == "marked" else title
+
+    def keep(self, words: str, entity_id: int) -> str:
+        """A mention's own words. An item's are guarded, as its title would be."""
+        return self._guard(name_in(words)) if entity_id in self.item_set else words
 
     def write(self, words: str, entity_id: int) -> str:
         """What stands for a mention with these words."""

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,7 +30,7 @@ from recwiz_tok.encoding.guard import Controls, Guard
 from recwiz_tok.encoding.shared_pass import SharedPass, family
 from recwiz_tok.encoding.spec import EngineSpec
 from recwiz_tok.encoding.stream import Stream
-from recwiz_tok.encoding.tag_linking import link_dialogue
+from recwiz_tok.encoding.tag_linking import link_dialogues
 from recwiz_tok.encoding.tags import Parsed, ParseHook, TagReader
 from recwiz_tok.encoding.turn_cache import TurnCache
 from recwiz_tok.errors import InputError
@@ -39,6 +40,7 @@ T = TypeVar("T")
 ROW: Where = "row {}".format
 # Below this many characters, one shared pass encodes a turn again in less time than it takes to look it up.
 _LONG_TURN = 400
+_DIALOGUES_LINKED_AT_ONCE = 128
 
 
 class Overrides(NamedTuple):
@@ -145,8 +147,10 @@ class Engine:
         if self.linker is None:
             return texts
         parsed, linked = each_text(markup.parse, texts, where), list(texts)
-        for rows in ([row] for row in range(len(texts))) if dialogues is None else dialogues:
-            for row, text in zip(rows, link_dialogue([parsed[r] for r in rows], self.tags, self.linker), strict=True):
+        groups = iter(([row] for row in range(len(texts))) if dialogues is None else dialogues)
+        while batch := list(islice(groups, _DIALOGUES_LINKED_AT_ONCE)):
+            tagged = link_dialogues([[parsed[row] for row in rows] for rows in batch], self.tags, self.linker)
+            for row, text in zip(chain.from_iterable(batch), tagged, strict=True):
                 linked[row] = text
         return linked
 

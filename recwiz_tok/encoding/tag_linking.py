@@ -72,9 +72,9 @@ def _turns(parts: list[str], pins: list[int | None]) -> list[_Parts]:
     return turns
 
 
-def link_dialogue(parsed: Sequence[_Parts], tags: TagReader, linker: Linker) -> list[str]:
-    """One dialogue's texts, as `markup.parse` gives them, with tags round the entities in their untagged words."""
-    texts = [[_Turn(*turn, tags) for turn in _turns(*text)] for text in parsed]
-    turns = list(chain.from_iterable(texts))
-    found = iter(linker.find([turn.shown for turn in turns], known=[turn.known for turn in turns]))
-    return [SEP.join(turn.tagged(next(found)) for turn in text) for text in texts]
+def link_dialogues(dialogues: Sequence[Sequence[_Parts]], tags: TagReader, linker: Linker) -> list[str]:
+    """The dialogues' texts, as `markup.parse` gives them, with tags round the entities in their untagged words."""
+    texts = [[[_Turn(*turn, tags) for turn in _turns(*text)] for text in dialogue] for dialogue in dialogues]
+    by_dialogue = [list(chain.from_iterable(dialogue)) for dialogue in texts]
+    found = iter(linker.find_in_each([[(turn.shown, turn.known) for turn in turns] for turns in by_dialogue]))
+    return [SEP.join(turn.tagged(next(found)) for turn in text) for text in chain.from_iterable(texts)]

@@ -49,8 +49,9 @@ class _KnownIds(dict[str | bytes, int]):
 class TagReader:
     def __init__(self, catalog: Catalog, on_unknown: str, items: ItemWriter) -> None:
         self.catalog, self.items, self._on_unknown = catalog, items, on_unknown
+        self._keeps_words = items.items.style == "text"
         # Tagged text does not say whose words it holds.
-        self._keeps_words = items.items.style == "text" or items.items.keeps_user_words
+        self._write = items.keep if items.items.keeps_user_words else items.write
         self._ids = _KnownIds(catalog)
         # Whether the next unknown name will be reported. A warning comes only once.
         self.reports = on_unknown != "ignore"
@@ -82,7 +83,7 @@ class TagReader:
             parts = [part for a, b in pairwise(cuts) for part in ("".join(parts[a + 1 : b]), *parts[b : b + 1])]
             ids = [entity_id for entity_id in ids if entity_id is not None]
         if styled and not self._keeps_words:
-            parts[1::2] = map(self.items.write, parts[1::2], ids)
+            parts[1::2] = map(self._write, parts[1::2], ids)
         return parts, ids, unknown
 
     def as_assistants(self, text: str) -> str:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -102,6 +102,15 @@ class Linker:
         for ids in shown_by_turn.values():
             self._catalog.rows(np.array(ids))
         return self._parts()[0].find(turns, (), known_by_turn, shown_by_turn)
+
+    def find_in_each(self, dialogues: Sequence[Sequence[tuple[str, Sequence[Mention]]]]) -> list[list[Mention]]:
+        """`find` for many dialogues, at the fixed cost of one. It gives all their turns' mentions in one list.
+
+        Each turn is its text and its known mentions, in order.
+        """
+        turns = list(chain.from_iterable(dialogues))
+        known = {number: mentions for number, (_, mentions) in enumerate(turns) if mentions}
+        return self._parts()[0].find([text for text, _ in turns], set(accumulate(map(len, dialogues))), known, {})
 
     def link(self, corpus: Corpus) -> Corpus:
         """The corpus over this linker's catalogue, with the mentions found in its text added to those it has."""

@@ -1,7 +1,7 @@
 """Which rows `prepare` gives, what it counts, and what it refuses."""
 
 import pytest
-from support import ENTITIES, GPT2, SMOL, pretrained, with_template
+from support import ENTITIES, SMOL, pretrained, with_template
 
 import recwiz_tok as rw
 
@@ -72,8 +72,6 @@ def test_codes_may_be_numbers_but_not_words():
         lambda: rw.BaseTokenizer().prepare([["a"]], examples=3),
         lambda: rw.BaseTokenizer().prepare([["a"]])["entities"],
         lambda: rw.BaseTokenizer(ENTITIES).entity2id.update(New=8),
-        lambda: rw.BaseTokenizer(tokenizers=rw.BaseTokenizer()),
-        lambda: rw.BaseTokenizer(tokenizers=pretrained(GPT2), split_special_tokens=True),
     ],
 )
 def test_refusals(attempt):

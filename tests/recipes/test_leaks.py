@@ -7,13 +7,24 @@ import pytest
 from support import SMOL, pretrained, sample_corpus
 
 import recwiz_tok as rw
-from recwiz_tok.data.example_rules import RULES, WHOLE_INPUT_RULES
+from recwiz_tok.data.example_rules import RULES, TARGET_RULES, WHOLE_INPUT_RULES
 from recwiz_tok.recipes import RECIPES
 
 NAMES = sample_corpus().catalog.names[:12]
 CATALOG = rw.Catalog(NAMES, items=range(9), outside_ids={"dbpedia": {f"<uri {n}>": n for n in range(12)}})
 WORDS = " ".join(sample_corpus().texts[:20]).split()
-ANSWERS = {"targets", "rec_labels", "rec", "response", "completion", "labels"}
+ANSWERS = {
+    "targets",
+    "rec_labels",
+    "rec",
+    "response",
+    "completion",
+    "labels",
+    "chosen",
+    "rejected",
+    "positive",
+    "negative",
+}
 
 
 class Hooked(rw.BaseTokenizer):
@@ -74,6 +85,10 @@ def inputs(row, text_is_input):
 @pytest.mark.parametrize("name, kind, flags", CASES)
 def test_a_target_turn_changes_no_input(name, kind, flags, rule):
     tok, is_pretraining = tokenizer(name, kind, flags), (name, rule) == ("unicrs-pretrain", "every-turn")
+    if name in ("chat-preference", "retrieval") and rule not in TARGET_RULES:
+        with pytest.raises(rw.InputError, match="one target each"):
+            tok.prepare(versions(0), examples=rule)
+        return
     if rule in WHOLE_INPUT_RULES and not is_pretraining:
         try:
             ends_with_the_user = rw.Dialogue(versions(0)[0].turns[:-1])

@@ -174,8 +174,12 @@ def test_chat():
     )
     assert (rows[1]["entities"], rows[1]["targets"]) == ([PIXAR, UP, TOY, TOY, UP], [IT])
     plain = rw.BaseTokenizer.from_recipe("chat-messages", catalog=CATALOG, system_prompt="Be brief.")
-    assert plain.prepare(CORPUS).to_dataset()[0] == {"messages": messages}
-    assert plain.prepare(CORPUS, examples="respond")[1] == {"messages": messages[:-1], "completion": messages[-1:]}
+    assert plain.prepare(CORPUS).to_dataset()[0] == {"messages": messages, "tools": None}
+    assert plain.prepare(CORPUS, examples="respond")[1] == {
+        "prompt": messages[:-1],
+        "completion": messages[-1:],
+        "tools": None,
+    }
 
 
 @pytest.mark.parametrize(
