@@ -14,6 +14,7 @@ parser.add_argument("--scale", action="store_true", help="also run on ten millio
 data = os.environ.get("RECWIZ_TEST_DATA")
 redial = [f"{data}/redial/test_data.jsonl"] if data else []
 runs = [["headline.py", *redial], ["features.py"], ["recipes.py", *redial], ["reading.py"], ["logs.py"], ["serving.py"]]
+runs += [["training_rows.py"]]
 runs += [["catalog.py", *[data] * bool(data)]]
 runs += [["linking.py", data], ["constrained.py"], ["vocab.py", *redial]] if data else []
 runs += [["scale.py"]] * parser.parse_args().scale
