@@ -56,7 +56,16 @@ class Entity(NamedTuple):
 def look_up(entities: Sequence[Entity], catalog: Catalog) -> Array:
     """Each mentioned entity's id in the catalogue, or -1."""
     found = (find(entity, catalog) if entity.source == MENTION else None for entity in entities)
-    return np.fromiter((-1 if entity_id is None else entity_id for entity_id in found), np.int64, len(entities))
+    ids = np.fromiter((-1 if entity_id is None else entity_id for entity_id in found), np.int64, len(entities))
+    if TitleIndex in catalog.indexes and (pages := TitleIndex.of(catalog)).usual_kind:
+        # An original and its remake may both fit a page that has no year. Then neither can be trusted to be that page.
+        titles = TitleIndex(Catalog(dict.fromkeys(entity.name for entity in entities if entity.source != IN_TEXT)))
+        for place in np.flatnonzero(ids >= 0).tolist():
+            name = entities[place].name
+            has_rival = name.endswith(")") and not catalog.ids_named(name) and pages.find(name, titles) is None
+            if has_rival and find(entities[place]._replace(name=""), catalog) is None:
+                ids[place] = -1
+    return ids
 
 
 def find(entity: Entity, catalog: Catalog) -> int | None:

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from recwiz_tok.data.corpus import Corpus
 from recwiz_tok.data.markup import unescape
-from recwiz_tok.data.messages import Message, with_strings_changed
+from recwiz_tok.data.messages import Message, is_learnt, with_strings_changed
 from recwiz_tok.data.roles import ROLES
-from recwiz_tok.fields.base import Field, Job, register_field
+from recwiz_tok.fields.base import Field, Job, Unfit, register_field
 from recwiz_tok.fields.chat_turns import said
 from recwiz_tok.fields.prompts import row_prompts
-from recwiz_tok.ragged import Ragged, offsets_of
+from recwiz_tok.ragged import Array, Ragged, offsets_of
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
 from recwiz_tok.tensors.outputs import Output
 
@@ -42,6 +43,13 @@ def turn_rows(job: Job) -> Ragged:
         turns[turn] = messages_of(job, turn, job.message_texts[turn], job.notes)
     rows = json_rows([message for messages in turns for message in messages])
     return Ragged(rows.values, rows.offsets[offsets_of(list(map(len, turns)))])
+
+
+def has_unlearnt_answers(corpus: Corpus) -> Array:
+    unwanted = np.zeros(corpus.num_turns, bool)
+    for turn in compress(count(), corpus.logged):
+        unwanted[turn] = not all(is_learnt(m) for m in corpus.logged[turn] if m["role"] == "assistant")
+    return unwanted
 
 
 def prompt_windows(job: Job, turns: Ragged, system_prompt: str | None) -> Windows:
@@ -76,7 +84,13 @@ class Messages(Field, frozen=True):
         return self.tools
 
     def columns(self, job: Job) -> Sequence[Column]:
-        turns, examples = turn_rows(job), job.examples
+        examples = job.examples
+        if not job.generating and (unwanted := has_unlearnt_answers(job.corpus)).any():
+            if not examples.has_response:
+                job.count("turns with a message of weight 0, which TRL learns all the same", unwanted)
+            elif unwanted[examples.focus].any():
+                raise Unfit(unwanted[examples.focus], "dropped: the completion has a message of weight 0")
+        turns = turn_rows(job)
         key = "prompt" if examples.has_response or job.generating else "messages"
         columns: list[Column] = [Records(key, MESSAGES, prompt_windows(job, turns, self.system_prompt))]
         if examples.has_response and not job.generating:

@@ -26,7 +26,15 @@ from recwiz_tok.fields.item_lists import (
     with_namesakes,
 )
 from recwiz_tok.fields.item_template import ItemTemplate
-from recwiz_tok.fields.messages import MESSAGES, TOKEN_OPTIONS, messages_of, prompt_windows, tools_column, turn_rows
+from recwiz_tok.fields.messages import (
+    MESSAGES,
+    TOKEN_OPTIONS,
+    has_unlearnt_answers,
+    messages_of,
+    prompt_windows,
+    tools_column,
+    turn_rows,
+)
 from recwiz_tok.fields.prompts import templated
 from recwiz_tok.ragged import Array, Ragged, first_occurrences, offsets_of, owners
 from recwiz_tok.tensors.columns import Column, Records, Windows, json_rows
@@ -103,6 +111,7 @@ class Preference(_Pairs, frozen=True):
         prompts = prompt_windows(job, turn_rows(job), self.system_prompt)
         if job.generating:
             return [Records("prompt", MESSAGES, prompts), tools_column(job)]
+        _refuse(has_unlearnt_answers(job.corpus)[job.examples.focus], "dropped: the answer has a message of weight 0")
         rows = [_answers(job, *row) for row in zip(job.examples.focus.tolist(), *self.pairs(job), strict=True)]
         leads, chosen, rejected = ([row[place] for row in rows] for place in range(3))
         before = json_rows([message for lead in leads for message in lead])

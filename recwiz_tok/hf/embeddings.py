@@ -47,7 +47,7 @@ def init_embeddings(model: Any, tokenizer: Any, *, first_new_token: int | None =
             means = bag(torch.from_numpy(items[order]), by_item, torch.from_numpy(offsets))
             means[torch.from_numpy(np.diff(offsets, append=len(order)) == 0)] = old.mean(0)
             matrix[new.start : new.stop] = means.to(matrix)
-    setattr(model.config, _KNOWN_TOKENS, new.stop)
+    setattr(model.config, _KNOWN_TOKENS, max(size, getattr(model.config, _KNOWN_TOKENS, None) or 0))
     return new
 
 
@@ -55,9 +55,19 @@ def _first_new_token(model: Any, tokenizer: Any, number: int, rows: int, size: i
     if known := getattr(model.config, _KNOWN_TOKENS, None):
         # Rows that someone else added since may have been trained.
         return known if rows == known or rows % _PADDED_TO == 0 else rows
-    if rows % _PADDED_TO == 0 and rows != size and tokenizer.recipe:
-        return tokenizer.recipe.tokenizers[number].first_new_token or rows
-    return rows
+    latest = tokenizer.recipe and tokenizer.recipe.tokenizers[number].first_new_token
+    if not latest or rows % _PADDED_TO or rows == size:
+        return rows
+    last_rows = model.get_input_embeddings().weight.detach()[latest:].float()
+    return rows if _look_learnt(last_rows, size - latest) else latest
+
+
+def _look_learnt(rows: Any, count: int) -> bool:
+    """Whether the first `count` of these rows stand apart from the rest, which no token has."""
+    if not count or len(spare := rows[count:]) < 2:
+        return False
+    distances = (rows - spare.mean(0)).norm(dim=1)
+    return bool(distances[:count].median() > 2 * distances[count:].max())
 
 
 def _words_of_new_tokens(tokenizer: Any, number: int, new: range) -> tuple[Any, Any, Ragged]:

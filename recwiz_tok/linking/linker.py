@@ -52,6 +52,7 @@ class Linker:
 
     @property
     def catalog(self) -> Catalog:
+        """The entities that it finds."""
         return self._catalog
 
     @property

@@ -119,7 +119,7 @@ def test_titles_join_an_encyclopaedias_where_only_one_can_be_meant():
     pages, films = Catalog(PAGES), Catalog([*JOINS, "Jumanji (1995)", "Jumanji (2017)"])
     assert list(map(pages.id2entity.get, films.translate(films.ids, pages).tolist())) == [*JOINS.values(), None, None]
     assert pages.translate([0, 1, 3, 4], films).tolist() == [0, -1, -1, 2]
-    corpus = rw.read_corpus([f"User: hi<sep>System: <entity>{title}</entity>" for title in JOINS], catalog=pages)
+    corpus = rw.read_corpus([f"User: hi<sep>System: <entity>{title}</entity>" for title in films.names], catalog=pages)
     assert list(map(pages.name, corpus.entity_ids)) == list(filter(None, JOINS.values()))
 
 

@@ -58,6 +58,13 @@ def test_messages_keep_calls_results_and_tools_through_a_store_and_parquet(tmp_p
     assert list(data.to_dataset()) == list(stored) == list(data)
 
 
+@pytest.mark.parametrize("recipe", ["chat-messages", "chat-preference"])
+def test_an_answer_of_weight_0_is_never_a_completion(recipe):
+    data = rows(recipe, [ASK, offer("Cup") | {"weight": 0}, ASK, offer("Mug")], examples="recommend")
+    assert [data.origin(row) for row in range(len(data))] == [("0", 3)]
+    assert [count for note, count in data.summary.notes.items() if "weight 0" in note] == [1]
+
+
 def test_a_prompt_for_generation_has_targets_and_no_completion():
     tok = rw.BaseTokenizer.from_recipe("chat-messages", catalog=CATALOG)
     data = tok.prepare([[ASK, offer("Cup")]], examples="recommend", for_generation=True)

@@ -238,6 +238,14 @@ def test_new_tokens_start_from_their_items_words_and_learnt_ones_stay(tied, padd
     assert (tables(model)[0] is tables(model)[1]) == tied
 
 
+def test_spare_rows_that_were_trained_without_init_embeddings_stay():
+    tok, model = chat(items="token"), tiny_model(320, tied=True)
+    model.get_input_embeddings().weight.data[len(tok) - 3 : len(tok)] = 7
+    assert not rw.init_embeddings(model, tok) and (model.get_input_embeddings().weight[len(tok) - 1] == 7).all()
+    newer = tok.with_catalog(WEEK2)
+    assert rw.init_embeddings(model, newer) == range(len(tok), len(newer))
+
+
 def test_the_command_updates_a_saved_tokenizer_and_prints_the_changes(tmp_path, capsys):
     folder = str(tmp_path / "tok")
     chat(codes=rw.semantic_ids(WEEK1, np.eye(3), 2, 4)).save_pretrained(folder)

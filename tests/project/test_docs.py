@@ -85,7 +85,7 @@ def undocumented(name, value):
 
 def test_every_public_name_has_a_docstring():
     missing = {found for name, value in public_names().items() for found in undocumented(name, value)}
-    assert missing - {"Linker.catalog"} == set()
+    assert missing == set()
 
 
 def test_the_reference_has_every_name_of_the_package():
