@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recwiz_tok.caches import Memo
 from recwiz_tok.data.catalog import Catalog
 from recwiz_tok.linking.attributes import AttributeKeys
 from recwiz_tok.linking.codes import CodeTable, code_of, codes_of
@@ -96,6 +97,7 @@ class NameIndex:
         # "Alien" and "Aliens" are one group, and this finds the one that a text has.
         self.by_spelling = CodeTable(spelt_codes(codes, spellings["counts"]), np.arange(len(codes)), missing=-1)
         self.entries = lru_cache(_CACHED_GROUPS)(self._entries)
+        self.entries_of = Memo(self._entries_of).__getitem__
 
     def slots(self, codes: Array) -> Array:
         return (codes >> self._shift).view(np.int64)
@@ -179,7 +181,7 @@ class NameIndex:
                 )
         return entries
 
-    def entries_of(self, key: str) -> list[Entry]:
+    def _entries_of(self, key: str) -> list[Entry]:
         group = self.groups[codes_of([key])].item()
         return self.entries(group) if group >= 0 else []
 

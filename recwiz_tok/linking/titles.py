@@ -46,6 +46,9 @@ _LISTING_WORDS = 5
 _NUMBERS = re.compile(r"\d+")
 _CREDIT = re.compile(r" (?:by|in|at|from|[-–—|]) |, | \(")
 _MAX_CREDITS = 4
+_MAKER = re.compile(r"\W*by ")
+
+Scored = tuple[float, Entry]
 
 
 class Candidate(NamedTuple):
@@ -75,34 +78,34 @@ class Resolver:
     def candidates(self, title: str, remark: str = "") -> list[Candidate]:
         """Best first. A year or an attribute in `remark`, which was said of the title, settles a tie."""
         scored = self._by_name(title)
-        for credit in reversed(list(_CREDIT.finditer(title))[:_MAX_CREDITS]):
-            if not _is_settled(scored) and self._index.attributes.keys:
+        credits = list(_CREDIT.finditer(title))[:_MAX_CREDITS] if self._index.attributes.keys else []
+        for credit in reversed(credits):
+            if not _is_settled(scored):
                 before, after = title[: credit.start()], title[credit.end() :]
                 scored += self._credited(before, after) + self._credited(after, before)
         if not _is_settled(scored) and len(title) <= MAX_TITLE_LENGTH:
             scored += self._by_likeness(title)
-        said, years = set(phrases(keys_of(remark + " " + title))), re.findall(YEAR, remark)
-        attributes, forms = self._index.attributes, self._index.forms
-
-        def preference(pair: tuple[float, Entry]) -> tuple[object, ...]:
-            score, entry = pair
-            is_called = title in forms.names_of(entry.row)  # To the letter, which tells "C#" from "C".
-            return (
-                is_called,
-                score,
-                str(entry.year) in years,
-                len(said.intersection(attributes.of(entry.row))),
-                entry.rank,
-            )
-
+        if len(scored) > 1:
+            scored = self._preferred_first(scored, title, remark)
         best: dict[int, float] = {}
-        maker = re.match(r"\W*by ", remark)
-        for score, entry in sorted(scored, key=preference, reverse=True):
-            score = 1.0 if title in forms.names_of(entry.row) else score
-            if maker and attributes.contradict(entry.row, remark[maker.end() :]):
+        maker = _MAKER.match(remark)
+        for score, entry in scored:
+            score = 1.0 if title in self._index.forms.names_of(entry.row) else score
+            if maker and self._index.attributes.contradict(entry.row, remark[maker.end() :]):
                 score *= _DOUBTFUL
             best.setdefault(entry.entity_id, round(score, 3))
-        return sorted(map(Candidate._make, best.items()), key=lambda candidate: -candidate.score)
+        return sorted(map(Candidate._make, best.items()), key=itemgetter(1), reverse=True)
+
+    def _preferred_first(self, scored: list[Scored], title: str, remark: str) -> list[Scored]:
+        said, years = set(phrases(keys_of(remark + " " + title))), re.findall(YEAR, remark)
+
+        def preference(pair: Scored) -> tuple[object, ...]:
+            score, entry = pair
+            is_called = title in self._index.forms.names_of(entry.row)  # To the letter, which tells "C#" from "C".
+            attributes_said = len(said.intersection(self._index.attributes.of(entry.row)))
+            return is_called, score, str(entry.year) in years, attributes_said, entry.rank
+
+        return sorted(scored, key=preference, reverse=True)
 
     def count_items(self, entity_ids: list[int]) -> int:
         return int(self._index.forms.is_item[self._index.catalog.rows(np.array(entity_ids, np.int64))].sum())
@@ -111,19 +114,20 @@ class Resolver:
         """Whether the text is a whole name, but for case, spacing and punctuation."""
         return any(entry.kind <= ALTERNATIVE for entry in self._index.entries_of(_key_of(text)))
 
-    def _by_name(self, title: str) -> list[tuple[float, Entry]]:
+    def _by_name(self, title: str) -> list[Scored]:
         year, forms = self._parsed(title)
         # A title that merely holds a model number may be of something else for that model.
         forms = [(form, kind) for form, kind in forms if kind != MODEL]
         if forms[0][0].endswith((")", "）", "]")) and not self._has_listings:
             # Brackets after a short title hold a remark or a second title.
             forms += [(form, max(kind, ALTERNATIVE)) for form, kind in parse_name(title, is_work=True)[1]]
-        scored: list[tuple[float, Entry]] = []
+        scored: list[Scored] = []
         for form, kind in forms:
             words = _folded_words(form)
             keys = ["".join(map(word_key, words)), "".join(map(self._index.lexicon.meant, words))]
             for key in dict.fromkeys(keys[: 1 + (kind == FULL)]):
-                scored += self._scored(form, kind, year, self._index.entries_of(key))
+                if entries := self._index.entries_of(key):
+                    scored += self._scored(form, kind, year, entries)
         return scored + [(1.0, entry) for entry in self._index.entries_of("".join(keys_of(title))) if entry.kind == KEY]
 
     def _parsed(self, title: str) -> tuple[int | None, list[tuple[str, int]]]:
@@ -136,12 +140,12 @@ class Resolver:
                 return dated
         return year, forms
 
-    def _credited(self, title: str, credit: str) -> list[tuple[float, Entry]]:
+    def _credited(self, title: str, credit: str) -> list[Scored]:
         """The entities of this title that have an attribute in the credit, as "Circles by Post Malone" does."""
         said = set(phrases(keys_of(credit)))
         return [pair for pair in self._by_name(title) if not said.isdisjoint(self._index.attributes.of(pair[1].row))]
 
-    def _by_likeness(self, title: str) -> Iterator[tuple[float, Entry]]:
+    def _by_likeness(self, title: str) -> Iterator[Scored]:
         """Near spellings of the title, and other wordings of a listing."""
         year, ((form, _), *_) = self._parsed(title)
         key, forms, alike = _key_of(form), self._index.forms, []
@@ -156,7 +160,7 @@ class Resolver:
         if alike and (self._has_listings or own_codes(title)):
             yield from self._as_listings(Listing.of(title), alike)
 
-    def _as_listings(self, listing: Listing, alike: list[tuple[float, Entry]]) -> Iterator[tuple[float, Entry]]:
+    def _as_listings(self, listing: Listing, alike: list[Scored]) -> Iterator[Scored]:
         agreeing = []
         for cosine, entry in alike:
             other = Listing.of(" , ".join(self._index.forms.names_of(entry.row))[:MAX_TITLE_LENGTH])
@@ -174,9 +178,8 @@ class Resolver:
         sharing = self._index.word_counts[codes_of([word_key(term)])].item()
         return min(math.log((len(self._index.catalog) + 10) / (sharing + 1)), 6.0)
 
-    def _scored(self, form: str, kind: int, year: int | None, entries: list[Entry]) -> Iterator[tuple[float, Entry]]:
+    def _scored(self, form: str, kind: int, year: int | None, entries: list[Entry]) -> Iterator[Scored]:
         article, words = split_article(form)[0], _folded_words(form)
-        keys = list(filter(None, map(word_key, words)))
         shared = len({entry.entity_id for entry in entries if entry.kind != LEADING or not entry.year}) > 1
         for entry in entries:
             # The first words of a work's title are more often another work's.
@@ -184,9 +187,12 @@ class Resolver:
                 continue
             same_year = year is not None and year == entry.year
             its_words = list(map(fold, words_of(entry.text + entry.rest * (entry.kind != LEADING))))
-            its_keys = list(filter(None, map(word_key, its_words)))
-            if entry.kind != MODEL and _NUMBERS.findall(" ".join(keys)) != _NUMBERS.findall(" ".join(its_keys)):
-                continue
+            is_same = its_words == words
+            if not is_same:
+                keys, its_keys = _keys(words), _keys(its_words)
+                if entry.kind != MODEL and _numbers(keys) != _numbers(its_keys):
+                    continue
+                is_same = "".join(keys) == "".join(its_keys) and _ends(words) == _ends(its_words)
             score = _KIND_SCORES[kind] * _KIND_SCORES[entry.kind]
             score *= 1.0 if entry.article == article else 0.98
             score *= 1.0 if its_words == words else 0.99
@@ -194,7 +200,6 @@ class Resolver:
             if kind >= SUBTITLE or entry.kind == SERIES or (entry.kind >= MODEL and shared):
                 vouched = same_year or (kind == SUBTITLE and len(words) > 2 and not self._has_listings)
                 score *= 1.0 if vouched and FULL in (kind, entry.kind) else _DOUBTFUL
-            is_same = "".join(keys) == "".join(its_keys) and _ends(words) == _ends(its_words)
             if not is_same:
                 score *= 0.85 if self._is_slip(words, its_words, same_year=same_year) else _DOUBTFUL
             if year is not None and not same_year:
@@ -217,12 +222,20 @@ class Resolver:
         )
 
 
-def _is_settled(scored: list[tuple[float, Entry]]) -> bool:
+def _is_settled(scored: list[Scored]) -> bool:
     return any(score >= SURE for score, _ in scored)
 
 
 def _folded_words(form: str) -> list[str]:
     return list(map(fold, words_of(split_article(form)[1])))
+
+
+def _keys(words: list[str]) -> list[str]:
+    return list(filter(None, map(word_key, words)))
+
+
+def _numbers(keys: list[str]) -> list[str]:
+    return _NUMBERS.findall(" ".join(keys))
 
 
 def _key_of(form: str) -> str:

@@ -93,10 +93,11 @@ class Saved:
 
     def __init__(self, files: hub.Files, manifest: TokenizerManifest, filename_prefix: str | None = None) -> None:
         self.manifest, self._files = manifest, files
-        for name, expected in manifest.digests.items():
-            path = files.fetch(f"{manifest.folder}/{name}")
-            if digest(path.read_bytes()) != expected:
-                raise StoreError(f"{path} is damaged: it differs from what was saved")
+        for name in manifest.digests:
+            if name != CATALOG:
+                self._unaltered(name)
+        # The largest file is read only once.
+        self._catalog_json = self._unaltered(CATALOG)
         self.folder = files.fetch(f"{manifest.folder}/{CATALOG}").parent
         self.kwargs_path = files.fetch(prefixed(KWARGS, filename_prefix))
         found = digest(self.kwargs_path.read_bytes())
@@ -104,10 +105,16 @@ class Saved:
         if not self.kwargs_edited:
             self.kwargs_path = self.folder / KWARGS
 
+    def _unaltered(self, name: str) -> bytes:
+        path = self._files.fetch(f"{self.manifest.folder}/{name}")
+        if digest(content := path.read_bytes()) != self.manifest.digests[name]:
+            raise StoreError(f"{path} is damaged: it differs from what was saved")
+        return content
+
     def catalog(self) -> Catalog:
         path = self.folder / CATALOG
         try:
-            return Catalog(**saved_arguments(path.read_bytes(), path))
+            return Catalog(**saved_arguments(self._catalog_json, path))
         except InputError as error:
             raise StoreError(f"{path} is damaged: {error}") from None
 
