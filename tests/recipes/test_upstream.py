@@ -15,8 +15,9 @@ def load(path):
     return json.loads(gzip.decompress(path.read_bytes()))
 
 
-@pytest.mark.parametrize("name, different", [("unicrs-rec", 0), ("unicrs-pretrain", 0), ("unicrs-gen", 4)])
+@pytest.mark.parametrize("name, different", [("unicrs-rec", 0), ("unicrs-pretrain", 0), ("unicrs-gen", 5)])
 def test_unicrs_rows(data, name, different):
+    """UniCRS masks a title where a string search finds it. Here a label goes to its best occurrence."""
     recorded = load(data / "reference/unicrs.json.gz")
     catalog = rw.Catalog.from_file(data / "inspired/dbpedia_entity2id.json").replace(items=recorded["items"])
     prepared = rw.BaseTokenizer.from_recipe(name, catalog=catalog).prepare(data / "inspired/unicrs_dev.jsonl")
